@@ -1,0 +1,57 @@
+"""Array types, and the conversion of users' input to them."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+def real_array(value: Any, name: str) -> Array:
+    """`value` as float64, without a copy where it already is; text and complex are refused."""
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind == "c":
+            raise TypeError(
+                "it is complex. Stack real and imaginary parts: np.block([[A.real, -A.imag], "
+                "[A.imag, A.real]]) for a matrix, np.concatenate([y.real, y.imag]) for a vector"
+            )
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {array.dtype.name}")
+        if np.ma.is_masked(value):
+            raise TypeError("it has masked entries")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers, but {error}") from None
+
+
+def finite_array(value: Any, name: str) -> Array:
+    """As `real_array`, and NaN or infinity is refused with its position."""
+    array = real_array(value, name)
+    flat = array.ravel(order="K")
+    # One BLAS-free pass with no temporary; only a failure pays for finding the entry.
+    if flat.size and not np.isfinite(np.einsum("i,i->", flat, flat)):
+        bad = np.argwhere(~np.isfinite(np.atleast_1d(array)))
+        if len(bad):
+            entry = np.atleast_1d(array)[tuple(bad[0])]
+            kind = "NaN" if np.isnan(entry) else "an infinite value"
+            raise ValueError(f"{name} has {kind}{position(bad[0], array.ndim)}")
+    return array
+
+
+def position(index: Array, ndim: int) -> str:
+    """An index in words, for a message."""
+    if ndim == 0:
+        return ""
+    if ndim == 1:
+        return f" at index {index[0]}"
+    stack = f" of problem {index[0]}" if ndim > 2 else ""
+    return f" at row {index[-2]}, column {index[-1]}{stack}"
+
+
+def read_only(array: Array) -> Array:
+    """A view that cannot be written through; the caller's own array stays writable."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
