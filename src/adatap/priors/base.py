@@ -1,0 +1,144 @@
+"""The base class of priors, which derives everything from `log_density` or from `tilted`."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from adatap.factor import Factor, Moments, floats
+from adatap.marginal import IntegratedDensity, Marginal, NormalDensity, one_site
+from adatap.numerics.arrays import Array
+from adatap.numerics.derivatives import derivatives
+from adatap.numerics.modes import Integrand
+from adatap.numerics.quadrature import integrate
+from adatap.numerics.tails import Cumulants, quiet
+
+
+def _returning_moments(tilted: Callable[..., Any]) -> Callable[..., Moments]:
+    """A user's `tilted`, given float arrays and returning `Moments` of one shape."""
+
+    @wraps(tilted)
+    @quiet
+    def wrapped(self: Any, field: Any, onsager: Any) -> Moments:
+        field, onsager = np.broadcast_arrays(*floats(field, onsager))
+        values = np.broadcast_arrays(*floats(*tilted(self, field, onsager)), field)
+        return Moments(*(np.array(value) for value in values[:-1]))
+
+    return wrapped
+
+
+class Prior(Factor):
+    """The distribution rho(s) of one variable. Define `log_density` or `tilted`, or both.
+
+    The tilted weight is rho(s) exp(field s + onsager s^2 / 2). Every method broadcasts, with the
+    sites along the last axis. A subclass may state `support`, `breakpoints` (jumps, kinks and
+    narrow peaks), `log_concave` and `learnable`.
+    """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "tilted" in vars(cls) and not cls.__module__.startswith("adatap."):
+            cls.tilted = _returning_moments(cls.tilted)  # type: ignore[method-assign]
+
+    @property
+    def onsager_limit(self) -> Any:
+        """The tilted distribution exists for every field below this onsager; None if unknown."""
+        return np.inf if all(np.isfinite(end).all() for end in self.support) else None
+
+    def log_density(self, s: Array) -> Array:
+        """ln rho(s), with all constants."""
+        raise self._lacks("log_density")
+
+    def tilted(self, field: Array, onsager: Array) -> Moments:
+        """The log normaliser, mean and variance; +inf and NaN where they do not exist."""
+        return Moments(*self._integrated(field, onsager)[:3])
+
+    def atoms(self) -> tuple[Array, Array] | None:
+        """Values and log probabilities, (k,) or (k, n), if the prior is purely discrete."""
+        return None
+
+    def as_gaussian(self) -> tuple[Array, Array] | None:
+        """The mean and variance, if every site is Gaussian."""
+        return None
+
+    def cumulants(self, field: Array, onsager: Array) -> tuple[Array, Array]:
+        """The third and fourth cumulants of the tilted distribution."""
+        if type(self).tilted is Prior.tilted:
+            return self._integrated(field, onsager)[3:]
+        prior, shape, field, onsager = self._flat(field, onsager)
+        third, fourth, _ = derivatives(
+            lambda fields: prior.tilted(fields, onsager).variance,
+            field,
+            np.sqrt(1 + np.abs(onsager)),
+            np.zeros((1, len(field))),
+        )
+        return third.reshape(shape), fourth.reshape(shape)
+
+    @quiet
+    def marginal(self, field: Array, onsager: Array) -> Marginal:
+        """The tilted distribution of one site."""
+        mean, variance = one_site(self.tilted(field, onsager))
+        if (atoms := self._tilted_atoms(field, onsager)) is not None:
+            return Marginal(mean, variance, atoms=(atoms[0].ravel(), atoms[1].ravel()))
+        if self.as_gaussian() is not None:
+            return Marginal(mean, variance, density=NormalDensity(mean, variance))
+        prior, _, field, onsager = self._flat(field, onsager)
+        return Marginal(mean, variance, density=IntegratedDensity(prior._weight(field, onsager)))
+
+    def inclusion_probability(self, field: Array, onsager: Array) -> Array:
+        """P(S != 0) under the tilted distribution."""
+        if (atoms := self._tilted_atoms(field, onsager)) is not None:
+            return ((atoms[0] != 0) * atoms[1]).sum(axis=0)
+        if type(self).log_density is Prior.log_density:
+            raise self._lacks("log_density` or `inclusion_probability")
+        return np.ones(self._flat(field, onsager)[1])
+
+    @quiet
+    def gradient(self, field: Array, onsager: Array) -> dict[str, Array]:
+        """d log_partition / d parameter at each site, for each learnable parameter."""
+        return {
+            name: self._differences(lambda prior: prior.tilted(field, onsager)[0], name)
+            for name in self.learnable
+        }
+
+    @quiet
+    def _tilted_atoms(self, field: Array, onsager: Array) -> tuple[Array, Array] | None:
+        """Values and tilted probabilities along a new first axis, for a discrete prior."""
+        if (atoms := self.atoms()) is None:
+            return None
+        field, onsager = floats(field, onsager)
+        values, log_mass = (np.moveaxis(array, 0, -1) for array in floats(*atoms))
+        log_mass = log_mass + values * (field[..., None] + onsager[..., None] * values / 2)
+        mass = np.exp(log_mass - log_mass.max(axis=-1, keepdims=True))
+        mass /= mass.sum(axis=-1, keepdims=True)
+        return np.moveaxis(np.broadcast_to(values, mass.shape), -1, 0), np.moveaxis(mass, -1, 0)
+
+    def _flat(self, field: Array, onsager: Array) -> tuple["Prior", tuple[int, ...], Array, Array]:
+        prior, shape = self._flattened(np.shape(field), np.shape(onsager))
+        field, onsager = (np.broadcast_to(v, shape).ravel() for v in floats(field, onsager))
+        return prior, shape, field, onsager
+
+    def _weight(self, field: Array, onsager: Array) -> Integrand:
+        """The tilted weight of flat sites, up to a constant."""
+        n = len(field)
+        low, high, *marks = (
+            np.broadcast_to(value, n) for value in floats(*self.support, 0, *self.breakpoints)
+        )
+        marks += [end for end in (low, high) if np.isfinite(end).any()]
+        centre = -field / onsager
+        origin = np.clip(np.where(onsager < -1, centre, 0), low, high)
+        if np.any((onsager < 0) & (onsager >= -1)):
+            marks.append(np.where((onsager < 0) & (np.abs(centre) < 1e12), centre, np.inf))
+        slope = np.where((onsager < -1) & (origin == centre), 0, field + onsager * origin)
+        return Integrand(
+            lambda s, sites: self.take(sites, n).log_density(s),
+            *(origin, slope, onsager, low, high, np.stack(marks)),
+        )
+
+    @quiet
+    def _integrated(self, field: Array, onsager: Array) -> Cumulants:
+        prior, shape, field, onsager = self._flat(field, onsager)
+        origin, found = integrate(prior._weight(field, onsager))
+        log_mass = found.log_mass + origin * (field + onsager * origin / 2)
+        return Cumulants(*(v.reshape(shape) for v in (log_mass, origin + found.mean, *found[2:])))

@@ -1,0 +1,71 @@
+"""Different priors for different variables."""
+
+from typing import Any
+
+import numpy as np
+
+from adatap.factor import FactorBlocks, Moments
+from adatap.marginal import Marginal
+from adatap.numerics.arrays import Array
+from adatap.priors.base import Prior
+
+
+class Blocks(FactorBlocks, Prior):
+    """`Blocks([(prior, count), ...])` gives each run of `count` variables its own prior.
+
+    The parameters of block i are named like "0__variance".
+    """
+
+    _kind = Prior
+
+    @property
+    def support(self) -> tuple[Array, Array]:
+        low, high = self._join(lambda prior, _: prior.support, 2)
+        return low, high
+
+    @property
+    def onsager_limit(self) -> Array | None:
+        if any(prior.onsager_limit is None for _, prior, _ in self._runs()):
+            return None
+        return self._join(lambda prior, _: [prior.onsager_limit], 1)[0]
+
+    def atoms(self) -> tuple[Array, Array] | None:
+        parts = [(sites, prior.atoms()) for _, prior, sites in self._runs()]
+        if not parts or any(atoms is None for _, atoms in parts):
+            return None
+        shape = (max(len(atoms[0]) for _, atoms in parts), self._size)
+        values, log_mass = np.zeros(shape), np.full(shape, -np.inf)
+        for sites, atoms in parts:
+            for table, own in zip((values, log_mass), atoms, strict=True):
+                table[: len(own), sites] = np.reshape(own, (len(own), -1))
+        return values, log_mass
+
+    def as_gaussian(self) -> tuple[Array, Array] | None:
+        if any(prior.as_gaussian() is None for _, prior, _ in self._runs()):
+            return None
+        mean, variance = self._join(lambda prior, _: prior.as_gaussian(), 2)
+        return mean, variance
+
+    def log_density(self, s: Array) -> Array:
+        return self._join(lambda prior, sites: [prior.log_density(self._part(s, sites))], 1)[0]
+
+    def tilted(self, field: Array, onsager: Array) -> Moments:
+        return Moments(*self._join(lambda p, at: p.tilted(*self._cavity(field, onsager, at)), 3))
+
+    def cumulants(self, field: Array, onsager: Array) -> tuple[Array, Array]:
+        third, fourth = self._join(lambda p, at: p.cumulants(*self._cavity(field, onsager, at)), 2)
+        return third, fourth
+
+    def inclusion_probability(self, field: Array, onsager: Array) -> Array:
+        return self._join(
+            lambda prior, at: [prior.inclusion_probability(*self._cavity(field, onsager, at))], 1
+        )[0]
+
+    def gradient(self, field: Array, onsager: Array) -> dict[str, Array]:
+        return self._join_gradients(lambda p, at: p.gradient(*self._cavity(field, onsager, at)))
+
+    def marginal(self, field: Array, onsager: Array) -> Marginal:
+        return self._only().marginal(field, onsager)
+
+    def _cavity(self, field: Any, onsager: Any, sites: slice) -> tuple[Array, Array]:
+        return self._part(field, sites), self._part(onsager, sites)
