@@ -1,0 +1,42 @@
+"""The `adatap` command. Each command imports its heavy modules itself, to keep --help quick."""
+
+import io
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from adatap.cli.fit import fit
+from adatap.cli.status import BAD_INPUT
+
+__all__ = ["main"]
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(fit)
+
+
+@app.callback()
+def _commands() -> None:
+    """Approximate Bayesian inference by the adaptive TAP method."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status. Bad input is reported in one line."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names that the terminal cannot show
+    try:
+        return app(arguments or ["--help"], prog_name="adatap", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        message = error.format_message()
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except ValueError as error:
+        message = str(error)
+    print("adatap: error:", " ".join(message.splitlines()), file=sys.stderr)
+    return BAD_INPUT

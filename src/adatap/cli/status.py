@@ -1,0 +1,4 @@
+"""Exit statuses other than success."""
+
+BAD_INPUT = 2
+NOT_CONVERGED = 3

@@ -1,0 +1,100 @@
+"""A table of typed columns, and how names and labels are matched."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from adatap.numerics.arrays import Array
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns by name, the line of the file on which each row starts, and the names left unread.
+
+    A column of numbers is float64, with NaN for a missing cell. A column of text is an object
+    array of strings, with "" for a missing cell.
+    """
+
+    columns: dict[str, Array]
+    lines: Array
+    dropped: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[find_name(name, self.columns)]
+
+    def complete(self) -> tuple["Table", dict[str, int]]:
+        """The rows with no missing cell, and the number of missing cells in each column."""
+        keep = np.ones(len(self), dtype=bool)
+        counts = {}
+        for name, column in self.columns.items():
+            absent = missing(column)
+            if absent.all():
+                raise ValueError(f"column {name!r} has no values. {drop_remedy(name)}")
+            if absent.any():
+                counts[name] = int(absent.sum())
+                keep &= ~absent
+        if not counts:
+            return self, counts
+        if not keep.any():
+            worst = max(counts, key=counts.__getitem__)
+            raise ValueError(f"no row is complete; {worst!r} misses most. {drop_remedy(worst)}")
+        columns = {name: column[keep] for name, column in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[keep]), counts
+
+
+def is_text(column: Array) -> bool:
+    return column.dtype == object
+
+
+def missing(column: Array) -> Array:
+    return column == "" if is_text(column) else np.isnan(column)
+
+
+def fold(text: str) -> str:
+    """The form in which names and labels are compared: without letter case or padding."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def levels(column: Array) -> list[str]:
+    """The labels of a text column in alphabetical order, each in its commonest spelling."""
+    spellings: dict[str, str] = {}
+    for label, _ in sorted(Counter(column).items(), key=lambda item: (-item[1], item[0])):
+        spellings.setdefault(fold(label), label)
+    return [spellings[key] for key in sorted(spellings) if key]
+
+
+def level_indices(column: Array, labels: Iterable[str]) -> Array:
+    """The position of each cell among `labels`, or -1."""
+    positions = {fold(label): index for index, label in enumerate(labels)}
+    known = {cell: positions.get(fold(cell), -1) for cell in set(column)}
+    return np.array([known[cell] for cell in column], dtype=int)
+
+
+def find_name(name: str, names: Iterable[str]) -> str:
+    """The one of `names` that is `name`, or else the only one that differs in letter case."""
+    names = list(names)
+    if name in names:
+        return name
+    matches = [other for other in names if fold(other) == fold(name)]
+    if not matches:
+        raise ValueError(f"there is no column {name!r}; the columns are {listing(names)}")
+    if len(matches) > 1:
+        raise ValueError(f"{name!r} could be any of {listing(matches)}; match the letter case")
+    return matches[0]
+
+
+def listing(items: Iterable[object], limit: int = 12) -> str:
+    """Some items, short enough for a one-line message."""
+    texts = [repr(str(item)[:80]) for item in items]
+    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest
+
+
+def drop_remedy(name: str) -> str:
+    return f"Leave the column out with --drop {name!r}"
