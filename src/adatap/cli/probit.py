@@ -24,12 +24,14 @@ def fit_probit(features: Array, signs: Array) -> ProbitFit:
     size[size == 0] = 1
     features = features / size
     centre, spread = features.mean(axis=0), features.std(axis=0)
-    spread[spread == 0] = 1
+    constant = spread == 0
+    spread[constant] = size[constant] = 1
     design = np.column_stack([(features - centre) / spread, np.ones(len(signs))])
     model = Model(priors.Gaussian(), design=design, targets=signs, likelihood=likelihoods.Probit())
     posterior = solve(model)
-    # The intercept is the latent value at the row whose features are all zero.
-    intercept, variance = posterior.predict(np.append(-centre / spread, 1)[None])
+    # The intercept is the latent value at the row whose varying features are all zero.
+    origin = np.where(constant, 0, -centre / spread)
+    intercept, variance = posterior.predict(np.append(origin, 1)[None])
     scale = size * spread
     mean = np.append(posterior.mean[:-1] / scale, intercept)
     std = np.append(np.sqrt(posterior.variance[:-1]) / scale, np.sqrt(variance))
