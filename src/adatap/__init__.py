@@ -1,0 +1,51 @@
+"""Approximate Bayesian inference in dense models by the TAP mean-field method."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from adatap import likelihoods, priors
+    from adatap.inference.driver import ConvergenceWarning
+    from adatap.inference.enumeration import exact
+    from adatap.inference.gibbs import gibbs_free_energy
+    from adatap.inference.posterior import Posterior
+    from adatap.inference.solver import solve
+    from adatap.model import KernelModel, Model
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConvergenceWarning",
+    "KernelModel",
+    "Model",
+    "Posterior",
+    "exact",
+    "gibbs_free_energy",
+    "likelihoods",
+    "priors",
+    "solve",
+]
+
+# Names load on first use, so that `adatap --help` does not wait for SciPy.
+_HOMES = {
+    "ConvergenceWarning": "inference.driver",
+    "KernelModel": "model",
+    "Model": "model",
+    "Posterior": "inference.posterior",
+    "exact": "inference.enumeration",
+    "gibbs_free_energy": "inference.gibbs",
+    "solve": "inference.solver",
+}
+_MODULES = ("likelihoods", "priors")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"adatap.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"adatap.{name}")
+    raise AttributeError(f"module 'adatap' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,108 @@
+"""The kernel form: n^3 for n rows. The kernel may be singular and is never inverted."""
+
+import numpy as np
+from scipy.linalg import blas
+
+from adatap.forms.base import EMPTY, Form, Gaussian, Shifts, Sites
+from adatap.numerics.arrays import Array
+from adatap.numerics.cholesky import SignedCholesky, factorise
+from adatap.numerics.products import column_major, symmetric_product
+
+_LEAST_INFORMATION = 1e-40  # tau K_kk below this is zero to any precision; 1 / tau stays finite
+
+
+class RowSystem:
+    """A = (K + diag(1 / tau))^-1, with rows of negative tau ordered last in the factor."""
+
+    def __init__(self, factor: SignedCholesky, order: Array | None) -> None:
+        self.factor = factor
+        self._order = slice(None) if order is None else order
+        self._place = slice(None) if order is None else np.argsort(order)
+        self.noise = factor.diagonal[self._place]
+        self.cavity_variance = factor.reaction[self._place]
+        self.inverse_diagonal = factor.inverse_diagonal[self._place]
+
+    @classmethod
+    def of(cls, kernel: Array, precision: Array, *, rough: bool) -> "RowSystem | None":
+        """Factorise from the kernel's lower triangle; None if the posterior is improper."""
+        prior = np.diagonal(kernel)
+        least = _LEAST_INFORMATION / np.where(prior > 0, prior, 1.0)
+        noise = 1 / np.where(np.abs(precision) > least, precision, least)
+        negative = noise < 0
+        order = None
+        if negative.any():
+            order = np.argsort(negative, kind="stable")
+            kernel = (np.tril(kernel) + np.tril(kernel, -1).T)[np.ix_(order, order)].T
+            noise = noise[order]
+        factor = factorise(kernel, noise, len(noise) - int(negative.sum()), rough=rough)
+        return None if factor is None else cls(factor, order)
+
+    def solve(self, vector: Array) -> Array:
+        """A vector."""
+        return self.factor.solve(vector[self._order])[self._place]
+
+    def quadratic(self, rows: Array) -> Array:
+        """The diagonal of rows A rows'; rows narrower than A are padded with zeros."""
+        width = rows.shape[1]
+        if isinstance(self._place, slice):
+            return self.factor.quadratic(rows, None if width == len(self.noise) else slice(width))
+        return self.factor.quadratic(rows, self._place[:width])
+
+    def inverse(self) -> Array:
+        """A, in full."""
+        return self.factor.inverse()[self._place][:, self._place]
+
+    def sandwich(self, columns: Array) -> Array:
+        """columns' A columns."""
+        split = self.factor.n_positive
+        half = blas.dtrmm(1.0, self.factor.inverse_root, columns[self._order], lower=1)
+        result = half[:split].T @ half[:split]
+        if split < len(half):
+            result -= half[split:].T @ half[split:]
+        return result
+
+
+class KernelForm(Form):
+    """Latent values with a given prior covariance."""
+
+    def __init__(self, kernel: Array) -> None:
+        self.kernel = column_major(kernel)
+        self.size = len(kernel)
+
+    def factorise(self, variables: Sites, rows: Sites, *, rough: bool = False) -> Gaussian | None:
+        system = RowSystem.of(self.kernel, rows.precision, rough=rough)
+        return None if system is None else KernelGaussian(self.kernel, system)
+
+
+class KernelGaussian(Gaussian):
+    """The posterior of the latent values, K - K A K."""
+
+    def __init__(self, kernel: Array, system: RowSystem) -> None:
+        self.kernel, self.system = kernel, system
+        self.rough = system.factor.rough
+
+    def shifts(self, variables: Sites, rows: Sites) -> Shifts:
+        extra = self.system.solve(rows.location - symmetric_product(self.kernel, rows.force))
+        return Shifts(EMPTY, EMPTY, -extra * self.system.noise, rows.force + extra)
+
+    def variable_cavities(self) -> tuple[Array, Array]:
+        return EMPTY, EMPTY
+
+    def row_cavities(self) -> Array:
+        return self.system.cavity_variance
+
+    def log_correlation(self) -> float:
+        return self.system.factor.log_correlation
+
+    def covariance(self) -> Array:
+        noise = self.system.noise
+        result = self.kernel - self.system.sandwich(self.kernel)
+        # Between well-observed rows that difference cancels, and T^-1 - T^-1 A T^-1 does not.
+        sharp = np.flatnonzero(np.abs(noise) < 1e-3 * np.diagonal(self.kernel))
+        if len(sharp):
+            block, small = np.ix_(sharp, sharp), noise[sharp]
+            result[block] = np.diag(small) - np.outer(small, small) * self.system.inverse()[block]
+        return result
+
+    def quadratic(self, rows: Array) -> Array:
+        return self.system.quadratic(rows)

@@ -1,0 +1,115 @@
+"""`exact`: the sum over every state of a small discrete model."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from adatap.model import Model
+from adatap.numerics.arrays import Array
+from adatap.numerics.products import row_blocks
+
+MOST_STATES = 2**24
+_MOST_TERMS = 2**31  # states times rows
+
+
+@dataclass(frozen=True)
+class Exact:
+    """The exact `mean`, `variance`, `covariance()` and `log_z` of a model."""
+
+    mean: Array
+    variance: Array
+    log_z: float
+    _covariance: Array = field(repr=False)
+
+    def covariance(self) -> Array:
+        """The N x N covariance matrix."""
+        return self._covariance.copy()
+
+
+def exact(model: Model) -> Exact:
+    """Enumerate a model with a discrete prior and at most 2^24 states."""
+    values, log_mass = _atoms(model)
+    half = model.n_variables // 2
+    # The states form a grid: the first half of the variables down, the second half across.
+    down, down_log = _states(values[:half], log_mass[:half])
+    across, across_log = _states(values[half:], log_mass[half:])
+    log_weight = (down_log + down @ model.fields[:half])[:, None] + (
+        across_log + across @ model.fields[half:]
+    )
+    if (couplings := model.couplings) is not None:
+        log_weight += down @ couplings[:half, half:] @ across.T
+        log_weight += (down @ couplings[:half, :half] * down).sum(axis=1)[:, None] / 2
+        log_weight += (across @ couplings[half:, half:] * across).sum(axis=1) / 2
+    _add_rows(log_weight, model, down, across)
+    top = log_weight.max()
+    if not np.isfinite(top):
+        raise ValueError("the model cannot be normalised: its targets rule out every state")
+    mass = np.exp(np.subtract(log_weight, top, out=log_weight), out=log_weight)
+    total = mass.sum()
+    mass /= total
+    mean, covariance = _moments(mass, down, across)
+    return Exact(mean, np.diagonal(covariance).copy(), float(top + np.log(total)), covariance)
+
+
+def _atoms(model: Model) -> tuple[list[Array], list[Array]]:
+    """Each variable's possible values, and their log probabilities."""
+    atoms = model.prior.atoms() if isinstance(model, Model) else None
+    if atoms is None:
+        raise ValueError(
+            "model must be a Model with a discrete prior, such as Ising(), for exact to "
+            "enumerate it: use solve"
+        )
+    size = model.n_variables
+    values, log_mass = (np.broadcast_to(a.reshape(len(a), -1), (len(a), size)).T for a in atoms)
+    possible = np.isfinite(log_mass)
+    bits = np.log2(possible.sum(axis=1)).sum()
+    n_rows = 1 if model.design is None else len(model.design)
+    if bits > np.log2(min(MOST_STATES, _MOST_TERMS / n_rows)) + 1e-9:
+        raise ValueError(
+            f"model has 2^{bits:.4g} states, too many for exact, which stops at 2^24 states or "
+            "2^31 states times rows: use solve"
+        )
+    return (
+        [row[keep] for row, keep in zip(values, possible, strict=True)],
+        [row[keep] for row, keep in zip(log_mass, possible, strict=True)],
+    )
+
+
+def _states(values: list[Array], log_mass: list[Array]) -> tuple[Array, Array]:
+    states, logs = np.empty((1, 0)), np.zeros(1)
+    for options, log_options in zip(values, log_mass, strict=True):
+        repeated = np.repeat(states, len(options), axis=0)
+        states = np.column_stack([repeated, np.tile(options, len(states))])
+        logs = (logs[:, None] + log_options).ravel()
+    return states, logs
+
+
+def _add_rows(log_weight: Array, model: Model, down: Array, across: Array) -> None:
+    design, rows = model.design, model._observations
+    if design is None or rows is None:
+        return
+    if (rows.noise == 0).any():
+        raise ValueError(
+            "likelihood has an exact constraint, which has no density on discrete variables: "
+            "give it a positive noise_variance, or use a narrow Interval"
+        )
+    half, kept = down.shape[1], rows.weights > 0
+    for block in row_blocks(len(across), len(design)):
+        partial = across[block] @ design[:, half:].T + rows.offsets
+        for index, state in enumerate(down):
+            terms = rows.likelihood.log_density(rows.targets, partial + design[:, :half] @ state)
+            log_weight[index, block] += (terms[:, kept] * rows.weights[kept]).sum(axis=1)
+
+
+def _moments(mass: Array, down: Array, across: Array) -> tuple[Array, Array]:
+    """Centred on the likeliest state, so that a frozen variable keeps its tiny variance."""
+    row, column = np.unravel_index(mass.argmax(), mass.shape)
+    centre = np.concatenate([down[row], across[column]])
+    down, across = down - down[row], across - across[column]
+    down_mass, across_mass = mass.sum(axis=1), mass.sum(axis=0)
+    shift = np.concatenate([down_mass @ down, across_mass @ across])
+    cross = down.T @ mass @ across
+    second = np.block(
+        [[down.T * down_mass @ down, cross], [cross.T, across.T * across_mass @ across]]
+    )
+    return centre + shift, second - np.outer(shift, shift)

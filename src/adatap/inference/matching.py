@@ -1,0 +1,158 @@
+"""Moment matching: from cavities to tilted moments and Gaussian sites, and back."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adatap.forms import Sites
+from adatap.forms.base import EMPTY
+from adatap.model import KernelModel, Model, Observations
+from adatap.numerics.arrays import Array
+from adatap.priors import Prior
+
+_ROUNDING = 8 * np.finfo(float).eps
+_RESOLUTION = 1e-10  # a variance this far below its cavity's counts as zero in the residual
+
+
+class Cavities(NamedTuple):
+    """(a, V) of the variables and (w, Vh) of the rows; empty for factors that are Gaussian."""
+
+    field: Array = EMPTY
+    onsager: Array = EMPTY
+    mean: Array = EMPTY
+    variance: Array = EMPTY
+
+
+class Tilted(NamedTuple):
+    """Cavity times factor: its moments, and the site that would give a Gaussian the same."""
+
+    sites: Sites
+    log_partition: Array = EMPTY
+    mean: Array = EMPTY
+    variance: Array = EMPTY
+    bounded: Array = EMPTY.astype(bool)
+
+
+def mismatch(tilted: Tilted, mean: Array, variance: Array, cavity_variance: Array) -> Array:
+    """How far a Gaussian's moments are from the tilted ones, in each site's own scale."""
+    scale = np.maximum(tilted.variance, variance) + _RESOLUTION * cavity_variance + 1e-300
+    gap = np.maximum(np.abs(tilted.mean - mean) - _ROUNDING * np.abs(mean), 0) / np.sqrt(scale)
+    return np.maximum(gap, np.where(tilted.bounded, 0, np.abs(tilted.variance - variance) / scale))
+
+
+class VariableFactors:
+    """A model's priors. Gaussian ones are `fixed`: they are their own sites.
+
+    With a `floor`, site precisions stay above that multiple of the prior's own precision. The
+    mean is still matched, but the fixed point is another one, so such sites are `bounded`.
+    """
+
+    def __init__(self, model: Model | KernelModel, floor: float | None = None) -> None:
+        self.fixed: Tilted | None = Tilted(Sites())
+        self.mean = self.variance = EMPTY
+        if isinstance(model, KernelModel):
+            return
+        self.prior, size = model.prior, model.n_variables
+        self.mean, self.variance = prior_moments(self.prior, size)
+        self.fixed = None
+        if self.prior.as_gaussian() is not None:
+            self.fixed = Tilted(Sites(1 / self.variance, self.mean, np.zeros(size), self.variance))
+        limit = np.broadcast_to(_or_infinite(self.prior.onsager_limit), size)
+        unit = np.where((limit > 0) & np.isfinite(limit), limit, 1 / self.variance)
+        self.least = -np.inf if floor is None else floor * unit
+        # Under exact constraints variances collapse to 0, and must stop above rounding level.
+        constrained = model._observations is not None and (model._observations.noise == 0).any()
+        self.most = (1e12 if constrained else 1e100) / self.variance
+
+    def tilt(self, cavities: Cavities) -> Tilted | None:
+        """None if some tilted distribution does not exist."""
+        if self.fixed is not None:
+            return self.fixed
+        field, onsager = cavities.field, cavities.onsager
+        log_partition, mean, variance = self.prior.tilted(field, onsager)
+        if not np.isfinite(log_partition + mean + variance).all():
+            return None
+        wanted = 1 / variance + onsager
+        precision = np.minimum(np.maximum(wanted, self.least), self.most)
+        spread = np.maximum(variance, 1 / (self.most + np.abs(onsager)))
+        sites = Sites(precision, mean, -(field + onsager * mean), spread)
+        return Tilted(sites, log_partition, mean, variance, precision != wanted)
+
+    def cavity_scale(self, onsager: Array) -> Array:
+        """A variance that the cavity sets for each variable, even where V >= 0."""
+        return 1 / (np.abs(onsager) + 1 / self.variance)
+
+    def safeguards(self, tilted: Tilted) -> dict[str, int]:
+        """How many sites are held at each bound."""
+        if self.fixed is not None:
+            return {}
+        frozen = int(np.count_nonzero(tilted.sites.precision == self.most))
+        return {"frozen_variable": frozen, "bounded_variable": int(tilted.bounded.sum()) - frozen}
+
+
+class RowFactors:
+    """A model's likelihood. Gaussian ones are `fixed`; with `bound`, no site is negative."""
+
+    def __init__(self, observations: Observations | None, bound: bool = False) -> None:
+        self.fixed: Tilted | None = Tilted(Sites())
+        self.repeated = False
+        if observations is None:
+            return
+        self.observations, self.bound = observations, bound
+        self.copies, self.offsets = observations.copies, observations.offsets
+        self.repeated = bool((self.copies > 1).any())
+        self.fixed = None
+        kept, targets = observations.weights > 0, observations.targets
+        if not np.isnan(observations.noise[kept]).any():
+            with np.errstate(divide="ignore"):
+                precision = np.where(kept, self.copies / observations.noise, 0.0)
+            centre = np.where(kept, targets if targets.ndim == 1 else targets[:, 0], 0.0)
+            self.fixed = Tilted(Sites(precision, centre - self.offsets, np.zeros(len(kept))))
+
+    def tilt(self, cavities: Cavities) -> Tilted | None:
+        """None if some cavity is improper or some target impossible."""
+        if self.fixed is not None:
+            return self.fixed
+        mean, variance, rows = cavities.mean, cavities.variance, self.observations
+        if not (variance.min() >= 0 and np.isfinite(mean + variance).all()):
+            return None
+        log_partition, slope, curvature, ratio = rows.factor.response(rows.targets, mean, variance)
+        if not np.isfinite(log_partition + slope + curvature + ratio).all():
+            return None
+        precision = curvature / ratio
+        bounded = (precision < 0) & self.bound
+        precision[bounded] = 0
+        tilted_mean = mean + variance * slope
+        if self.repeated:
+            precision, slope = precision * self.copies, slope * self.copies
+        sites = Sites(precision, tilted_mean - self.offsets, slope)
+        return Tilted(sites, log_partition, tilted_mean, variance * ratio, bounded)
+
+    def without_one_copy(self, variance: Array, precision: Array) -> Array:
+        """The cavity variance of one copy, from that with all of the row's copies removed."""
+        if not self.repeated:
+            return variance
+        others = np.where(self.copies > 1, precision * (1 - 1 / self.copies), 0.0)
+        return variance / (1 + others * variance)
+
+
+def prior_moments(prior: Prior, size: int) -> tuple[Array, Array]:
+    """A centre and a variance for each variable; heavy tails are tamed by a unit Gaussian."""
+    zero = np.zeros(size)
+    gaussian = prior.as_gaussian()
+    if gaussian is not None:
+        return gaussian[0] + zero, gaussian[1] + zero
+    with np.errstate(all="ignore"):
+        _, mean, variance = prior.tilted(zero, zero)
+        wild = ~np.isfinite(mean + variance)
+        if wild.any():
+            _, tame_mean, tame_variance = prior.tilted(zero, zero - 1)
+            mean, variance = (
+                np.where(wild, tame_mean, mean),
+                np.where(wild, tame_variance, variance),
+            )
+    return mean, np.where(variance > 0, variance, 1.0)
+
+
+def _or_infinite(limit: Array | float | None) -> Array | float:
+    return np.inf if limit is None else limit

@@ -1,0 +1,122 @@
+"""The parallel scheme: every site at once, with as few factorisations as possible."""
+
+import numpy as np
+
+from adatap.inference.evidence import adaptive_solution
+from adatap.inference.iterate import Equations, Iterate
+from adatap.inference.matching import Cavities
+from adatap.inference.refine import refined
+from adatap.inference.scheme import Scheme, Solution
+from adatap.inference.starts import cold_start, coupling_strength, warm_start
+from adatap.numerics.anderson import Anderson
+from adatap.numerics.arrays import Array
+from adatap.numerics.products import dot
+
+_ROUGH_SIZE = 400  # float32 pays from this matrix size
+_ROUGH_UNTIL = 1e-3  # and down to this residual
+_REFINE_SIZE = 100  # a factorisation this large costs many products
+
+
+class Parallel(Scheme[Iterate]):
+    """Damped steps in the cavities, which stay well scaled where site precisions do not.
+
+    When `accelerated`, steps are mixed by Anderson's method, early ones run in float32, and the
+    means are iterated to their fixed point between factorisations.
+    """
+
+    def __init__(
+        self,
+        equations: Equations,
+        earlier: Solution | None = None,
+        *,
+        accelerated: bool = True,
+        name: str = "parallel",
+    ) -> None:
+        self.equations, self.earlier, self.name = equations, earlier, name
+        self.accelerated = accelerated
+        if not accelerated:
+            self.damping, self.least_damping, self.budget = 0.5, 0.1, 400
+        self._anderson = Anderson(6 if accelerated else 0)
+        self._strength = coupling_strength(equations.model) if accelerated else 0.0
+        self._refining = accelerated and equations.form.size >= _REFINE_SIZE
+        exact = equations.variables.fixed and equations.rows.fixed
+        self._rough = accelerated and equations.form.size >= _ROUGH_SIZE and not exact
+        self._move: tuple[Iterate, Array] | None = None
+        self._error = np.inf
+
+    def start(self) -> Iterate | None:
+        equations = self.equations
+        factors = equations.model, equations.variables, equations.rows
+        if self.earlier is not None:
+            state = equations.evaluate(warm_start(*factors, self.earlier))
+            if state is not None:
+                return state
+        given = cold_start(*factors)
+        for stiffness in (0.0, *4.0 ** np.arange(-1, 20)):
+            state = self._evaluate(given, stiffness)
+            if state is not None:
+                return state
+            if equations.variables.fixed and equations.rows.fixed:
+                break
+        return None
+
+    def step(self, state: Iterate, damping: float) -> Iterate | None:
+        here = _packed(state.given, state.stiffness)
+        if self._move is not None and self._move[0] is state:
+            self._anderson.forget()
+            there = here + damping * self._move[1]
+        else:
+            refine = self._refining and not state.stiffness
+            target = refined(self.equations, state, self._strength) if refine else state.found
+            move = _packed(target, 0.0) - here
+            self._move = state, move
+            error = self._weighted(state, move)
+            if dot(error, error) > 4 * self._error or state.stiffness:
+                self._anderson.forget()
+            self._error = dot(error, error)
+            there = self._anderson.mix(here + damping * move, error)
+        self._rough = self._rough and state.residual > _ROUGH_UNTIL
+        following = self._evaluate(*_unpacked(there, state.given))
+        if following is not None and following.residual > state.residual / 2:
+            self._rough = self._rough and following.residual > 0.1  # rounding may be the cause
+        return following
+
+    def finish(self, state: Iterate) -> Solution:
+        if state.gaussian.rough:
+            state = self.equations.evaluate(state.given, state.stiffness) or state
+        return adaptive_solution(self.equations, state)
+
+    def _evaluate(self, given: Cavities, stiffness: float) -> Iterate | None:
+        state = self.equations.evaluate(given, stiffness, rough=self._rough)
+        # A float32 state is never trusted to have converged.
+        if self._rough and (state is None or (state.gaussian.rough and state.residual < 1e-5)):
+            state = self.equations.evaluate(given, stiffness)
+            self._rough = state is None
+        return state
+
+    def _weighted(self, state: Iterate, move: Array) -> Array:
+        """A change of the cavities, measured by its effect on the tilted distributions."""
+        size, parts = len(state.given.field), []
+        if size:
+            field, onsager = move[:size], move[size : 2 * size]
+            mean, variance = state.variables.mean, state.variables.variance
+            parts += [(field + mean * onsager) * np.sqrt(variance), onsager * variance]
+        if count := len(state.given.mean):
+            mean, log_variance = move[2 * size : 2 * size + count], move[2 * size + count : -1]
+            variance = np.maximum(state.found.variance, 1e-300)
+            reach = np.abs(1 - state.rows.variance / variance)
+            parts += [mean * np.sqrt(reach / variance), log_variance * reach]
+        return np.concatenate([*parts, move[-1:]])
+
+
+def _packed(cavities: Cavities, stiffness: float) -> Array:
+    log_variance = np.log(np.maximum(cavities.variance, 1e-300))
+    return np.concatenate([*cavities[:3], log_variance, [stiffness]])
+
+
+def _unpacked(vector: Array, like: Cavities) -> tuple[Cavities, float]:
+    size, count = len(like.field), len(like.mean)
+    rows = vector[2 * size : -1]
+    variance = np.where(rows[count:] > -680, np.exp(rows[count:]), 0.0)
+    stiffness = float(vector[-1]) if vector[-1] > 1e-3 else 0.0
+    return Cavities(vector[:size], vector[size : 2 * size], rows[:count], variance), stiffness

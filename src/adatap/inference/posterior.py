@@ -1,0 +1,166 @@
+"""The result of `solve`."""
+
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from adatap.forms import Gaussian
+from adatap.inference.driver import Outcome
+from adatap.inference.loo import LeaveOneOut
+from adatap.marginal import Marginal
+from adatap.model import KernelModel, Model
+from adatap.model.checks import checked_vector
+from adatap.numerics.arrays import Array, finite_array, read_only
+
+
+class Posterior:
+    """An approximate posterior. Every member describes the same state, converged or not.
+
+    Attributes:
+        model: the model that was solved.
+        mean: of each variable; for a `KernelModel`, of each latent value without its offset.
+        variance: likewise.
+        cavity_field: a_i, with the model's fields in it.
+        onsager: V_i, of either sign. Variable i has the weight rho(S) exp(a_i S + V_i S^2 / 2).
+        log_z: minus the free energy; for a data model, the log evidence.
+        method: the method that gave this answer.
+        status: "converged", "max_iter", "diverged" or "improper".
+        residual: the largest undamped moment mismatch, in each site's own scale.
+        history: the `iteration`, `residual`, `scheme` and `damping` of each step.
+        safeguards: how often each safeguard acted; empty if none did.
+    """
+
+    def __init__(self, model: Model | KernelModel, method: Any, outcome: Outcome) -> None:
+        self.model, self.method = model, method
+        self._solution = solution = outcome.solution
+        self.mean, self.variance = read_only(solution.mean), read_only(solution.variance)
+        self.cavity_field = read_only(solution.cavity_field)
+        self.onsager = read_only(solution.onsager)
+        self.log_z = solution.log_z
+        self.status, self.residual = outcome.status, outcome.residual
+        self.history, self.safeguards = outcome.history, outcome.safeguards
+
+    @property
+    def converged(self) -> bool:
+        """Whether the residual is within the tolerance."""
+        return self.status == "converged"
+
+    @property
+    def n_iter(self) -> int:
+        """The number of steps taken, the first evaluation included."""
+        return len(self.history)
+
+    @cached_property
+    def loo(self) -> LeaveOneOut:
+        """Leave-one-out predictions for each row, and their total score."""
+        rows, solution = self.model._observations, self._solution
+        if rows is None:
+            raise ValueError("loo needs rows to leave out, and this model has no design")
+        if solution.row_mean is None or solution.row_variance is None:
+            raise self._lacks("leave-one-out predictions")
+        return LeaveOneOut.of(rows, solution.row_mean, solution.row_variance)
+
+    @property
+    def inclusion_probability(self) -> Array:
+        """P(S_i != 0) for each variable."""
+        if isinstance(self.model, KernelModel):
+            raise ValueError("inclusion_probability needs a Model with a prior, not a KernelModel")
+        return self.model.prior.inclusion_probability(self.cavity_field, self.onsager)
+
+    def marginal(self, i: int) -> Marginal:
+        """The non-Gaussian marginal of variable i (eq. 17), with `pdf` or `pmf`, `cdf`, `interval`.
+
+        For a `KernelModel` it is that of h_i, the latent value plus its offset.
+        """
+        model, size = self.model, len(self.mean)
+        if not isinstance(i, Integral) or not -size <= i < size:
+            raise ValueError(f"i must be an integer from 0 to {size - 1}, but it is {i!r}")
+        index, field, onsager = np.array([i % size]), self.cavity_field[i], self.onsager[i]
+        if isinstance(model, Model):
+            return model.prior.take(index, size).marginal(field, onsager)
+        rows = model._observations
+        mean, variance = rows.offsets[i] - field / onsager, -1 / onsager
+        return rows.factor.take(index, size).marginal(rows.targets[i], mean, variance)
+
+    def covariance(self) -> Array:
+        """The N x N covariance from linear response (eq. 24), with `variance` on its diagonal."""
+        matrix = self._gaussian("covariance").covariance()
+        if isinstance(self.model, Model):
+            scale = self._rescaling()
+            matrix *= np.outer(scale, scale)
+        np.fill_diagonal(matrix, self.variance)
+        return matrix
+
+    def predict(
+        self, design: ArrayLike, diagonal: ArrayLike | None = None, *, offsets: ArrayLike = 0
+    ) -> tuple[Array, Array]:
+        """The mean and variance of the latent value at new rows.
+
+        Args:
+            design: the new rows; for a `KernelModel`, the kernel between new points (rows) and
+                training points (columns).
+            diagonal: for a `KernelModel`, the kernel of each new point with itself.
+            offsets: added to the means.
+        """
+        kernel = isinstance(self.model, KernelModel)
+        name = "cross_kernel" if kernel else "design"
+        rows = finite_array(design, name)
+        if rows.ndim != 2 or rows.shape[1] != len(self.mean):
+            raise ValueError(
+                f"{name} must have a row for each new point and {len(self.mean)} columns, "
+                f"but its shape is {rows.shape}"
+            )
+        if kernel != (diagonal is not None):
+            raise ValueError("diagonal must be given for a KernelModel, and only for one")
+        shift = checked_vector(offsets, "offsets", len(rows), "new row")
+        mean, variance = self._predict_kernel(rows, diagonal) if kernel else self._predict(rows)
+        return mean + shift, np.maximum(variance, 0)  # only rounding can be negative here
+
+    def sample_gaussian(self, n: int, *, seed: Any = None) -> Array:
+        """`n` draws, one a row, from the Gaussian with this `mean` and `covariance()`."""
+        if not isinstance(n, Integral) or n < 0:
+            raise ValueError(f"n must be a non-negative integer, but it is {n!r}")
+        deviation = np.sqrt(self.variance)
+        unit = np.where(deviation > 0, deviation, 1.0)
+        values, vectors = np.linalg.eigh(self.covariance() / unit / unit[:, None])
+        root = vectors * np.sqrt(np.where(values > 1e-14 * values[-1], values, 0))
+        noise = np.random.default_rng(seed).standard_normal((n, len(unit)))
+        return self.mean + noise @ root.T * deviation
+
+    def __repr__(self) -> str:
+        return (
+            f"<Posterior: {self.method}, {len(self.mean)} variables, log_z {self.log_z:.6g}, "
+            f"{self.status} after {self.n_iter} steps>"
+        )
+
+    def _predict(self, rows: Array) -> tuple[Array, Array]:
+        gaussian = self._solution.gaussian
+        if gaussian is None:
+            return rows @ self.mean, rows**2 @ self.variance
+        return rows @ self.mean, gaussian.quadratic(rows * self._rescaling())
+
+    def _predict_kernel(self, rows: Array, diagonal: Any) -> tuple[Array, Array]:
+        prior = checked_vector(diagonal, "diagonal", len(rows), "new row")
+        variance = prior - self._gaussian("predictions").quadratic(rows)
+        if (negative := np.flatnonzero(variance < -1e-5 * np.abs(prior) - 1e-12)).size:
+            raise ValueError(
+                f"diagonal is too small for cross_kernel at row {negative[0]}, which gets a "
+                "negative variance: both must come from the kernel that the model used"
+            )
+        return rows @ self._solution.row_force, variance
+
+    def _rescaling(self) -> Array:
+        """From the Gaussian's deviations to the tilted ones; 1 at an unbounded fixed point."""
+        gaussian = self._gaussian("covariance").variable_cavities()[1]
+        return np.sqrt(self.variance / np.maximum(gaussian, 1e-300))
+
+    def _gaussian(self, wanted: str) -> Gaussian:
+        if self._solution.gaussian is None:
+            raise self._lacks(wanted)
+        return self._solution.gaussian
+
+    def _lacks(self, wanted: str) -> ValueError:
+        return ValueError(f"method {self.method!r} gives no {wanted}: use method='adaptive'")

@@ -1,0 +1,46 @@
+"""Iteration of the means alone, at n^2 a step, between factorisations that cost n^3."""
+
+import numpy as np
+
+from adatap.inference.iterate import Equations, Iterate
+from adatap.inference.matching import Cavities
+from adatap.numerics.anderson import Anderson
+
+_STEPS = 12
+
+
+def refined(equations: Equations, state: Iterate, strength: float) -> Cavities:
+    """Cavities whose means are self-consistent, with the factorisation of `state` frozen.
+
+    The factorisation serves as the Jacobian of a quasi-Newton iteration. For large couplings,
+    V follows the mean variance with slope `strength`; left frozen, it would oscillate.
+    """
+    here, variables, rows = state.found, state.variables, state.rows
+    size, chi = len(here.field), 0.0
+    if strength:
+        chi = state.gaussian.variable_cavities()[1].mean()
+    scale = np.concatenate([np.sqrt(variables.variance), 1 / np.sqrt(here.variance + 1e-300)])
+    scale[size:] *= np.sqrt(np.abs(1 - rows.variance / (here.variance + 1e-300)))
+    anderson, best, least = Anderson(8), here, np.inf
+    for _ in range(_STEPS):
+        means = equations.means(state.gaussian, variables.sites, rows.sites)
+        onsager = state.found.onsager
+        if strength:
+            onsager = onsager + strength * (variables.variance.mean() - chi)
+        there = equations.centred(here._replace(onsager=onsager), means)
+        proposal = np.concatenate([there.field, there.mean, there.onsager])
+        error = (proposal[: len(scale)] - np.concatenate([here.field, here.mean])) * scale
+        largest = np.abs(error).max()
+        if not largest < 3 * least:
+            break
+        if largest < least:
+            best, least = here, largest
+        mixed = anderson.mix(proposal, error)
+        here = Cavities(mixed[:size], mixed[len(scale) :], mixed[size : len(scale)], here.variance)
+        if largest < 3e-3 * min(state.residual, 1):
+            return here
+        tilted = equations.variables.tilt(here), equations.rows.tilt(here)
+        if tilted[0] is None or tilted[1] is None:
+            break
+        variables, rows = tilted[0], tilted[1]
+    return best

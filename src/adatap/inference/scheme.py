@@ -1,0 +1,65 @@
+"""The contract between the driver and a way of iterating."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Generic, Protocol, TypeVar
+
+from adatap.forms import Gaussian
+from adatap.numerics.arrays import Array
+
+
+class State(Protocol):
+    """One iterate. The driver reads only how far it is from a fixed point."""
+
+    @property
+    def residual(self) -> float: ...
+
+
+StateT = TypeVar("StateT", bound=State)
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Everything that a scheme knows of one state, in the model's own units.
+
+    `row_mean` and `row_variance` are the cavities of h, offsets included, and `row_force` is
+    the slope of the Gaussian's site there. A method leaves None where it has no answer.
+    """
+
+    mean: Array
+    variance: Array
+    cavity_field: Array
+    onsager: Array
+    log_z: float
+    row_mean: Array | None = None
+    row_variance: Array | None = None
+    row_force: Array | None = None
+    gaussian: Gaussian | None = None
+    safeguards: dict[str, int] = field(default_factory=dict)
+    proper: bool = True
+
+
+class Scheme(ABC, Generic[StateT]):
+    """A way to iterate. It proposes steps; the driver damps, retries and stops them."""
+
+    name: str
+    damping = 1.0  # the fraction of a full step to begin with
+    least_damping = 0.2  # stalling below this ends the scheme's turn
+    patience = 12  # steps without progress, at full damping, before that counts as a stall
+    budget = 200  # steps in the scheme's turn
+
+    @abstractmethod
+    def start(self) -> StateT | None:
+        """The first state, or None if no proper one can be found."""
+
+    @abstractmethod
+    def step(self, state: StateT, damping: float) -> StateT | None:
+        """The next state, or None if this step fails. A repeated call retries the same move."""
+
+    @abstractmethod
+    def finish(self, state: StateT) -> Solution:
+        """The answer at this state."""
+
+    def improves(self, state: StateT, earlier: StateT) -> bool:
+        """Whether `state` is progress on `earlier`, the last state that was."""
+        return state.residual < 0.9 * earlier.residual

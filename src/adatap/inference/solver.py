@@ -1,0 +1,113 @@
+"""`solve`: from a model and a method to the schemes that the driver runs."""
+
+from collections.abc import Callable, Iterator
+from numbers import Integral, Real
+from typing import Any
+
+from adatap.forms import cheapest_form
+from adatap.inference.driver import Driver, Progress, warn_unconverged
+from adatap.inference.iterate import Equations
+from adatap.inference.naive import Naive
+from adatap.inference.naive_kernel import NaiveKernel
+from adatap.inference.parallel import Parallel
+from adatap.inference.posterior import Posterior
+from adatap.inference.scheme import Scheme, Solution
+from adatap.model import KernelModel, Model
+
+_FLOORS = (0.01, 1.0, 10.0)  # of a site's precision, in units of the prior's
+
+
+def solve(
+    model: Model | KernelModel,
+    method: Any = "auto",
+    *,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    init: Posterior | None = None,
+    callback: Callable[[Progress], Any] | None = None,
+) -> Posterior:
+    """Approximate a model's marginals, covariance, evidence and leave-one-out predictions.
+
+    Args:
+        model: a `Model` or `KernelModel`.
+        method: "adaptive" (Opper & Winther 2001, eqs. 33-40), "naive", or "auto", which is
+            adaptive.
+        tol: the largest moment mismatch to accept, in each site's own scale.
+        max_iter: a limit on the steps of all schemes together; by default each has its own.
+        init: an earlier posterior over the same variables, to start from.
+        callback: called after each step with a record of `iteration`, `residual`, `scheme`
+            and `damping`.
+
+    Warns:
+        ConvergenceWarning: if no fixed point was reached. The best state seen is returned.
+    """
+    posterior = solve_quietly(
+        model, method, tol=tol, max_iter=max_iter, init=init, callback=callback
+    )
+    if not posterior.converged:
+        warn_unconverged(posterior.status, posterior.residual, posterior.n_iter, tol)
+    return posterior
+
+
+def solve_quietly(
+    model: Model | KernelModel,
+    method: Any = "auto",
+    *,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    init: Posterior | None = None,
+    callback: Callable[[Progress], Any] | None = None,
+) -> Posterior:
+    """`solve` without its warning, for callers that solve many times and read the status."""
+    _check_arguments(model, tol, max_iter, init)
+    method = "adaptive" if method == "auto" else method
+    if not isinstance(method, str) or method not in _METHODS:
+        names = ", ".join(repr(name) for name in ("auto", *_METHODS))
+        raise ValueError(f"method must be one of {names}, but it is {method!r}")
+    schemes = _METHODS[method](model, None if init is None else init._solution)
+    return Posterior(model, method, Driver(tol, max_iter, callback).run(schemes))
+
+
+def _adaptive(model: Model | KernelModel, earlier: Solution | None) -> Iterator[Scheme[Any]]:
+    """The fast path, then plain damping, then bounds on the sites that may be negative."""
+    form = cheapest_form(model)
+    equations = Equations(model, form)
+    yield Parallel(equations, earlier)
+    if equations.variables.fixed and equations.rows.fixed:
+        return
+    yield Parallel(equations, accelerated=False, name="damped")
+    if model.likelihood is None:
+        return
+    if isinstance(model, Model) and not model.prior.log_concave:
+        floors: tuple[float, ...] = _FLOORS
+    else:
+        floors = () if model.likelihood.log_concave else (0.0,)
+    for floor in floors:
+        bounded = Equations(model, form, floor)
+        yield Parallel(bounded, name="bounded")
+        yield Parallel(bounded, accelerated=False, name="bounded")
+
+
+def _naive(model: Model | KernelModel, earlier: Solution | None) -> Iterator[Scheme[Any]]:
+    yield NaiveKernel(model) if isinstance(model, KernelModel) else Naive(model, earlier)
+
+
+_METHODS = {"adaptive": _adaptive, "naive": _naive}
+
+
+def _check_arguments(model: Any, tol: Any, max_iter: Any, init: Any) -> None:
+    if not isinstance(model, Model | KernelModel):
+        raise ValueError(f"model must be a Model or a KernelModel, not {type(model).__name__}")
+    if not (isinstance(tol, Real) and 0 < float(tol) < float("inf")):
+        raise ValueError(f"tol must be a positive number, but it is {tol!r}")
+    if max_iter is not None and not (isinstance(max_iter, Integral) and int(max_iter) >= 1):
+        raise ValueError(f"max_iter must be None or a positive integer, but it is {max_iter!r}")
+    if init is None:
+        return
+    if not isinstance(init, Posterior):
+        raise ValueError(f"init must be a Posterior from solve, not {type(init).__name__}")
+    if type(init.model) is not type(model) or len(init.mean) != model.n_variables:
+        raise ValueError(
+            f"init is of a {type(init.model).__name__} with {len(init.mean)} variables, but "
+            f"model is a {type(model).__name__} with {model.n_variables}"
+        )

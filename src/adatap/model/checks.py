@@ -1,0 +1,79 @@
+"""Checks of the arrays that define a model."""
+
+from typing import Any
+
+import numpy as np
+
+from adatap.numerics.arrays import Array, finite_array, read_only
+from adatap.numerics.cholesky import is_positive_definite
+from adatap.numerics.products import column_major
+
+_TILE = 192
+
+
+def checked_vector(value: Any, name: str, size: int, entry: str) -> Array:
+    """A scalar or one value for each `entry`, as a read-only vector."""
+    array = finite_array(value, name)
+    if array.shape not in ((), (size,)):
+        raise ValueError(
+            f"{name} must be a number or have one value for each {entry}, shape ({size},), "
+            f"but its shape is {array.shape}"
+        )
+    return read_only(np.full(size, array) if array.ndim == 0 else array)
+
+
+def checked_matrix(value: Any, name: str) -> Array:
+    """A finite, non-empty matrix in one piece of memory, read-only."""
+    array = finite_array(value, name)
+    if array.ndim != 2 or array.size == 0:
+        raise ValueError(
+            f"{name} must be a matrix with at least one row and one column, "
+            f"but its shape is {array.shape}"
+        )
+    return read_only(array if array.flags.forc else np.ascontiguousarray(array))
+
+
+def checked_symmetric(value: Any, name: str) -> Array:
+    """A symmetric matrix. Asymmetry at the rounding level of the input's type is accepted."""
+    array = checked_matrix(value, name)
+    if array.shape[0] != array.shape[1]:
+        raise ValueError(f"{name} must be square, but its shape is {array.shape}")
+    gap = _asymmetry(array)
+    size = max(array.max(), -array.min()) if gap else 0.0
+    if gap <= 1e-13 * size:
+        return array
+    if gap <= _rounding(value) * size:
+        return read_only((array + array.T) / 2)
+    row, column = np.unravel_index(np.abs(array - array.T).argmax(), array.shape)
+    raise ValueError(
+        f"{name} must be symmetric, but [{row}, {column}] is {array[row, column]:.10g} and "
+        f"[{column}, {row}] is {array[column, row]:.10g}. Pass A + A.T if A lists each pair "
+        "once (a triangle), or (A + A.T) / 2 if both halves describe the same pairs"
+    )
+
+
+def checked_kernel(value: Any) -> Array:
+    """A symmetric matrix with no eigenvalue below rounding level; it may be singular."""
+    kernel = checked_symmetric(value, "kernel_matrix")
+    diagonal = np.diagonal(kernel)
+    slack = _rounding(value) * np.sqrt(len(kernel)) * (diagonal + 1e-6 * diagonal.max()) + 1e-300
+    if diagonal.min() < 0 or not is_positive_definite(column_major(kernel), slack):
+        raise ValueError(
+            "kernel_matrix is indefinite: it has a negative eigenvalue, so it is not a "
+            "covariance. A kernel must be positive semi-definite"
+        )
+    return kernel
+
+
+def _rounding(value: Any) -> float:
+    return 1e-6 if getattr(value, "dtype", None) == np.float32 else 1e-10
+
+
+def _asymmetry(matrix: Array) -> float:
+    """The largest |A - A'|, tile by tile so that the transposed reads stay in cache."""
+    gap = 0.0
+    for row in range(0, len(matrix), _TILE):
+        for column in range(0, row + 1, _TILE):
+            rows, columns = slice(row, row + _TILE), slice(column, column + _TILE)
+            gap = max(gap, np.abs(matrix[rows, columns] - matrix[columns, rows].T).max())
+    return gap

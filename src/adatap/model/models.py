@@ -1,0 +1,163 @@
+"""`Model` and `KernelModel`."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from adatap.likelihoods import Likelihood
+from adatap.model.checks import checked_kernel, checked_matrix, checked_symmetric, checked_vector
+from adatap.model.normalisable import check_normalisable
+from adatap.model.observations import Observations
+from adatap.numerics.arrays import Array, finite_array
+from adatap.priors import Prior
+
+
+class _Observed:
+    """The arguments that describe a model's rows, read back; None without rows."""
+
+    _observations: Observations | None
+
+    @property
+    def likelihood(self) -> Likelihood | None:
+        """The model's own copy of the likelihood."""
+        return self._observations.likelihood if self._observations else None
+
+    @property
+    def targets(self) -> Array | None:
+        """The targets, in the likelihood's coding."""
+        return self._observations.targets if self._observations else None
+
+    @property
+    def offsets(self) -> Array | None:
+        """One offset a row."""
+        return self._observations.offsets if self._observations else None
+
+    @property
+    def weights(self) -> Array | None:
+        """One weight a row."""
+        return self._observations.weights if self._observations else None
+
+
+class Model(_Observed):
+    """The distribution prod rho(S_i) exp(S'JS/2 + fields'S) prod F(target_k, h_k).
+
+    Here h = design @ S + offsets. The model copies its factors and keeps read-only views of
+    its arrays, so do not change those while you use it.
+
+    Args:
+        prior: rho, from `adatap.priors`. It has mass 1.
+        couplings: J, symmetric, N x N. A diagonal counts as written.
+        fields: a number, or one for each variable.
+        design: M x N, one row for each observation.
+        targets: one for each row, in the form that the likelihood states.
+        likelihood: F, from `adatap.likelihoods`.
+        offsets: a number, or one for each row.
+        weights: counts. A weight of 2 is the row twice, below 1 the factor is F^w, 0 drops it.
+    """
+
+    def __init__(
+        self,
+        prior: Prior,
+        *,
+        couplings: ArrayLike | None = None,
+        fields: ArrayLike = 0,
+        design: ArrayLike | None = None,
+        targets: Any = None,
+        likelihood: Likelihood | None = None,
+        offsets: ArrayLike = 0,
+        weights: ArrayLike = 1,
+    ) -> None:
+        self.prior = _checked_prior(prior)
+        self.couplings = None if couplings is None else checked_symmetric(couplings, "couplings")
+        self.design = None if design is None else checked_matrix(design, "design")
+        self.n_variables = _count_variables(self.couplings, self.design, fields)
+        self.fields = checked_vector(fields, "fields", self.n_variables, "variable")
+        self.prior.check(self.n_variables)
+        if self.design is None:
+            _refuse_rows(targets, likelihood, offsets, weights)
+            self._observations = None
+        else:
+            self._observations = Observations.checked(
+                len(self.design), targets, likelihood, offsets, weights
+            )
+        if self.couplings is not None:
+            check_normalisable(self.prior, self.couplings, self.design, self._observations)
+
+    def __repr__(self) -> str:
+        parts = [repr(self.prior), f"{self.n_variables} variables"]
+        if self.couplings is not None:
+            parts.append("couplings")
+        if self.design is not None:
+            parts += [f"{len(self.design)} rows", repr(self.likelihood)]
+        return f"<Model: {', '.join(parts)}>"
+
+
+class KernelModel(_Observed):
+    """A Gaussian process: latent f ~ N(0, kernel_matrix), and prod F(target_k, f_k + offsets_k).
+
+    The kernel matrix must be positive semi-definite and may be singular. The other arguments
+    are those of `Model`.
+    """
+
+    _observations: Observations
+
+    def __init__(
+        self,
+        kernel_matrix: ArrayLike,
+        *,
+        targets: Any = None,
+        likelihood: Likelihood,
+        offsets: ArrayLike = 0,
+        weights: ArrayLike = 1,
+    ) -> None:
+        self.kernel_matrix = checked_kernel(kernel_matrix)
+        self.n_variables = len(self.kernel_matrix)
+        self._observations = Observations.checked(
+            self.n_variables, targets, likelihood, offsets, weights
+        )
+
+    def __repr__(self) -> str:
+        return f"<KernelModel: {self.n_variables} rows, {self.likelihood!r}>"
+
+
+def _checked_prior(prior: Any) -> Prior:
+    if not isinstance(prior, Prior):
+        raise ValueError(
+            f"prior must be an object from adatap.priors, such as Gaussian(), but it is {prior!r}"
+        )
+    if getattr(prior, "theory_only", False):
+        raise ValueError(
+            f"prior {prior!r} does not factorise over the variables: it is for adatap.theory only"
+        )
+    return copy.deepcopy(prior)
+
+
+def _count_variables(couplings: Array | None, design: Array | None, fields: ArrayLike) -> int:
+    if design is not None:
+        if couplings is not None and len(couplings) != design.shape[1]:
+            raise ValueError(
+                f"design has {design.shape[1]} columns but couplings has shape "
+                f"{couplings.shape}: both need one column for each variable"
+            )
+        return design.shape[1]
+    if couplings is not None:
+        return len(couplings)
+    vector = finite_array(fields, "fields")
+    if vector.ndim != 1 or not vector.size:
+        raise ValueError(
+            "the number of variables is unknown: give couplings, a design, or fields as a vector"
+        )
+    return len(vector)
+
+
+def _refuse_rows(targets: Any, likelihood: Any, offsets: ArrayLike, weights: ArrayLike) -> None:
+    given = {
+        "targets": targets is not None,
+        "likelihood": likelihood is not None,
+        "offsets": not np.array_equal(offsets, 0),
+        "weights": not np.array_equal(weights, 1),
+    }
+    if names := [name for name, present in given.items() if present]:
+        raise ValueError(f"design is missing, and {' and '.join(names)} describe its rows")

@@ -1,0 +1,142 @@
+"""The one factorisation behind every form: H = matrix + diag(diagonal) = L S L'."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import blas, get_blas_funcs, get_lapack_funcs, lapack
+
+from adatap.numerics.arrays import Array
+from adatap.numerics.products import row_blocks
+
+_ROUGH_RANGE = 1e8  # float32 keeps the squares of L^-1 normal for entries this far apart
+
+
+@dataclass(frozen=True)
+class SignedCholesky:
+    """H = L S L', where S is +1 on the first `n_positive` entries and -1 on the rest.
+
+    `reaction` is 1 / (H^-1)_ii - diagonal_i: what the other entries add to entry i. It is
+    summed from L and L^-1, so it keeps its digits even where the diagonal is 1e100.
+    `log_correlation` is -ln|det H| - sum_i ln|(H^-1)_ii|. Cost: 2 n^3 / 3.
+    """
+
+    inverse_root: Array
+    n_positive: int
+    diagonal: Array
+    inverse_diagonal: Array
+    reaction: Array
+    log_correlation: float
+
+    @property
+    def rough(self) -> bool:
+        """Whether the factor is in float32."""
+        return self.inverse_root.dtype == np.float32
+
+    def solve(self, vector: Array) -> Array:
+        """H^-1 vector."""
+        root = self.inverse_root
+        multiply = blas.strmv if self.rough else blas.dtrmv
+        half = multiply(root, vector, lower=1)
+        half[self.n_positive :] *= -1
+        return multiply(root, half, lower=1, trans=1).astype(np.float64, copy=False)
+
+    def quadratic(self, rows: Array, place: Array | slice | None = None) -> Array:
+        """The diagonal of rows H^-1 rows'. Narrower rows fill the entries `place`, the rest 0."""
+        root, split = self.inverse_root, self.n_positive
+        multiply = get_blas_funcs("trmm", (root,))
+        result = np.empty(len(rows))
+        for block in row_blocks(len(rows), len(root)):
+            if place is None:
+                padded = np.array(rows[block], dtype=root.dtype, order="C")
+            else:
+                padded = np.zeros((len(rows[block]), len(root)), dtype=root.dtype)
+                padded[:, place] = rows[block]
+            half = multiply(1.0, root, padded.T, lower=1, overwrite_b=1)
+            result[block] = _column_squares(half[:split]) - _column_squares(half[split:])
+        return result
+
+    def inverse(self) -> Array:
+        """H^-1, in full."""
+        lower, _ = lapack.dlauum(self.inverse_root, lower=1)
+        if self.n_positive < len(lower):
+            negative = self.inverse_root[self.n_positive :]
+            lower = blas.dsyrk(-2.0, negative, 1.0, lower, trans=1, lower=1, overwrite_c=1)
+        lower += np.tril(lower, -1).T
+        return lower
+
+
+def factorise(
+    matrix: Array, diagonal: Array, n_positive: int | None = None, *, rough: bool = False
+) -> SignedCholesky | None:
+    """Factorise from the lower triangle of `matrix`, or None if H has another signature.
+
+    `rough` allows float32, with the diagonal capped at a size that float32 can carry.
+    """
+    split = len(diagonal) if n_positive is None else n_positive
+    own = np.diagonal(matrix)
+    scale = max(np.abs(own).max(), np.abs(diagonal).min())
+    if rough and split == len(diagonal) and 1 / _ROUGH_RANGE < scale < _ROUGH_RANGE:
+        diagonal = np.minimum(diagonal, _ROUGH_RANGE * scale)
+        work = np.empty(matrix.shape, dtype=np.float32, order="F")
+        # A constant far below rounding keeps the factor clear of slow subnormal numbers.
+        np.add(matrix, 1e-12 * scale, out=work, casting="same_kind")
+    else:
+        work = np.array(matrix, order="F")
+    np.fill_diagonal(work, own + diagonal)
+    root = _signed_root(work, split)
+    if root is None:
+        return None
+    pivot = np.diagonal(root).astype(np.float64) ** 2
+    pivot[split:] *= -1
+    before = _off_diagonal_squares(root.T, split)
+    root, _ = get_lapack_funcs("trtri", (root,))(root, lower=1, overwrite_c=1)
+    after = _off_diagonal_squares(root, split)
+    inverse_diagonal = 1 / pivot + after
+    reaction = own - before - pivot * after / inverse_diagonal
+    if not np.isfinite(reaction).all():
+        return None
+    log_correlation = -float(np.log(np.abs(pivot * inverse_diagonal)).sum())
+    return SignedCholesky(root, split, diagonal, inverse_diagonal, reaction, log_correlation)
+
+
+def is_positive_definite(matrix: Array, diagonal: Array) -> bool:
+    """Whether matrix + diag(diagonal) has a Cholesky factor."""
+    work = np.array(matrix, order="F")
+    np.fill_diagonal(work, np.diagonal(matrix) + diagonal)
+    return lapack.dpotrf(work, lower=1, clean=0, overwrite_a=1)[1] == 0
+
+
+def _root(work: Array) -> Array | None:
+    root, failed = get_lapack_funcs("potrf", (work,))(work, lower=1, overwrite_a=1)
+    return None if failed else root
+
+
+def _signed_root(work: Array, split: int) -> Array | None:
+    if split == len(work):
+        return _root(work)
+    rest = -work[split:, split:]
+    if split:
+        first = _root(work[:split, :split])
+        if first is None:
+            return None
+        below = blas.dtrsm(1.0, first, work[split:, :split], side=1, lower=1, trans_a=1)
+        rest = blas.dsyrk(1.0, below, 1.0, rest, lower=1)
+        work[:split, :split], work[split:, :split], work[:split, split:] = first, below, 0
+    second = _root(rest)
+    if second is None:
+        return None
+    work[split:, split:] = second
+    return work
+
+
+def _column_squares(matrix: Array) -> Array:
+    return np.einsum("ij,ij->j", matrix, matrix)
+
+
+def _off_diagonal_squares(triangle: Array, split: int) -> Array:
+    """Signed sums of squares down each column, leaving the diagonal out."""
+    diagonal = np.diagonal(triangle).copy()
+    np.fill_diagonal(triangle, 0)
+    squares = _column_squares(triangle[:split]) - _column_squares(triangle[split:])
+    np.fill_diagonal(triangle, diagonal)
+    return squares.astype(np.float64)
