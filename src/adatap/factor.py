@@ -162,7 +162,7 @@ class Factor:
 class FactorBlocks(Factor):
     """Consecutive runs of sites, each with its own factor. Block i's parameters are `i__name`."""
 
-    _kind: type
+    _kind: type[Factor]
 
     def __init__(self, blocks: Sequence[tuple[Any, int]]) -> None:
         kind = self._kind.__name__

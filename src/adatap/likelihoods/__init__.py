@@ -2,6 +2,23 @@
 
 from adatap.factor import Moments
 from adatap.likelihoods.base import Likelihood, Response
+from adatap.likelihoods.blocks import Blocks
+from adatap.likelihoods.counts import Binomial, Logistic, Poisson
 from adatap.likelihoods.gaussian import Gaussian, Interval, Probit
+from adatap.likelihoods.potential import Potential
+from adatap.likelihoods.student import StudentT
 
-__all__ = ["Gaussian", "Interval", "Likelihood", "Moments", "Probit", "Response"]
+__all__ = [
+    "Binomial",
+    "Blocks",
+    "Gaussian",
+    "Interval",
+    "Likelihood",
+    "Logistic",
+    "Moments",
+    "Poisson",
+    "Potential",
+    "Probit",
+    "Response",
+    "StudentT",
+]

@@ -107,7 +107,7 @@ class Power(Likelihood):
 
 
 def _kinds(rows: Rows) -> list[Array]:
-    """The rows that equal the likelihood itself, the Gaussian ones, and those left to quadrature."""
+    """The rows that equal the likelihood itself, the Gaussian ones, and those for quadrature."""
     likelihood, exponents = rows.likelihood.likelihood, np.asarray(rows.likelihood.exponents)
     whole = (exponents > 0) & ((exponents == 1) | likelihood._is_step(rows.targets))
     rest = (exponents > 0) & ~whole

@@ -18,7 +18,7 @@ def shaped(targets: Any, n: int, columns: int, name: str) -> Array:
     return array
 
 
-def require(valid: Array, targets: Array, rule: str) -> None:
+def require(valid: Any, targets: Array, rule: str) -> None:
     """Refuse `targets` unless `valid`, which has the rows along its last axis, is all true."""
     if not valid.all():
         index = tuple(np.argwhere(~valid)[0])

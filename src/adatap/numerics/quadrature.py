@@ -89,7 +89,7 @@ def _first_panels(weight: Integrand, modes: Modes) -> tuple[Array, Array, Array]
     leverage = 2 * np.log(np.maximum(np.abs(t) / bulk, 1))
     bound = np.maximum(inner, value) + np.log(distance) + leverage
     level = np.zeros_like(fresh)
-    level[:, :-1] = (np.abs(value[:, 1:] - peak) < 1) & fresh[:, 1:]
+    level[:, :-1] = (np.abs(value[:, 1:] - peak) < 6) & fresh[:, 1:]
     keep = fresh & ~level & (bound > _greatest(n, site, mass)[site] - 36)
     used = keep.any(axis=(0, 1))
     owner = np.concatenate([site[np.nonzero(keep)[2]], site[used]])
@@ -117,7 +117,8 @@ def _unresolved(weight: Integrand, panels: Panels, tail: Array) -> Array:
     if crowd.max() > _MAX_PANELS:
         raise ValueError("log_density is too rough to integrate: list its jumps in `breakpoints`")
     # Many panels at once with small tails that do not fall are rounding noise in the density.
-    noise = np.where(crowd > 64, 1e-6, 0) + 1e-15 * np.abs(panels.height[new])
+    size = np.abs(panels.height[new]) + np.abs(weight.field * weight.origin)[site]
+    noise = np.where(crowd > 64, 1e-6, 0) + 1e-15 * size
     divisible = end - start > 4e-16 * np.maximum(np.abs(start), np.abs(end)) + 1e-290
     return (error > _TOLERANCE) & (tail > noise * (end - start)) & divisible
 
@@ -126,7 +127,7 @@ def _unresolved(weight: Integrand, panels: Panels, tail: Array) -> Array:
 def resolve(weight: Integrand, modes: Modes) -> tuple[Integrand, Panels]:
     """The weight with its origin at a mode, and panels on which the rule integrates it."""
     weight, modes = _centred(weight, modes)
-    panels = Panels(modes.site[:0], *np.empty((3, 0)), np.empty((5, 0)))
+    panels = Panels(modes.site[:0], np.empty(0), np.empty(0), np.empty(0), np.empty((5, 0)))
     site, start, end = _first_panels(weight, modes) if len(modes.site) else panels[:3]
     depth = 0
     while len(site):

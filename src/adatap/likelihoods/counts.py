@@ -1,0 +1,128 @@
+"""Likelihoods of labels and counts, with their canonical links."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import betaln, gammaln, wrightomega, xlogy
+
+from adatap.factor import floats
+from adatap.likelihoods.base import Rows
+from adatap.likelihoods.smooth import Smooth
+from adatap.likelihoods.targets import is_count, require, shaped, signs
+from adatap.numerics.arrays import Array
+from adatap.numerics.tails import LOG_2PI, quiet
+
+
+class _Logit(Smooth):
+    """sigmoid(h)^successes sigmoid(-h)^failures."""
+
+    log_concave = True
+
+    def _outcomes(self, targets: Array) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+    @quiet
+    def log_density(self, targets: Array, h: Array) -> Array:
+        targets, h = floats(targets, h)
+        successes, failures = self._outcomes(targets)
+        soft = np.log1p(np.exp(-np.abs(h)))
+        linear = successes * np.minimum(h, 0) - failures * np.maximum(h, 0)
+        return linear - (successes + failures) * soft
+
+    def tail_precision(self, targets: Array) -> Array:
+        return self._each_row(targets, 0.0)
+
+    def _derivatives(self, targets: Array, h: Array) -> tuple[Array, Array]:
+        successes, failures = self._outcomes(targets)
+        odds = np.exp(-np.abs(h))
+        likelier = 1 / (1 + odds)
+        rarer = (successes + failures) * odds * likelier
+        return np.where(h > 0, rarer - failures, successes - rarer), rarer * likelier
+
+    def _peak(self, rows: Rows) -> Array:
+        # The slope has its one inflection at h = 0, so Newton's method from there is monotone.
+        _, targets, mean, variance = rows
+        peak = -mean
+        for _ in range(100):
+            slope, bend = self._derivatives(targets, mean + peak)
+            stiffness = 1 + variance * bend
+            previous, peak = peak, variance * (slope + bend * peak) / stiffness
+            if not np.any((peak - previous) ** 2 * stiffness > 1e-4 * np.minimum(variance, 1)):
+                break
+        return peak
+
+    def _marks(self, targets: Array) -> list[Any]:
+        return [0]
+
+
+class Logistic(_Logit):
+    """1 / (1 + exp(-y h)) for y = -1 or +1."""
+
+    def check_targets(self, targets: Any, n: int) -> Array:
+        return signs(shaped(targets, n, 1, "Logistic"))
+
+    @quiet
+    def log_density(self, targets: Array, h: Array) -> Array:
+        margin = np.multiply(targets, h)
+        return np.minimum(margin, 0) - np.log1p(np.exp(-np.abs(margin)))
+
+    def _outcomes(self, targets: Array) -> tuple[Array, Array]:
+        return (1 + targets) / 2, (1 - targets) / 2
+
+
+class Binomial(_Logit):
+    """The binomial probability of targets (successes, trials), with log odds h."""
+
+    target_columns = 2
+
+    def check_targets(self, targets: Any, n: int) -> Array:
+        array = shaped(targets, n, 2, "Binomial")
+        valid = is_count(array).all(axis=-1) & (array[..., 0] <= array[..., 1])
+        require(valid, array, "whole numbers (successes, trials) with 0 <= successes <= trials")
+        return array
+
+    @quiet
+    def log_density(self, targets: Array, h: Array) -> Array:
+        successes, failures = self._outcomes(*floats(targets))
+        ways = -np.log1p(successes + failures) - betaln(successes + 1, failures + 1)
+        return super().log_density(targets, h) + np.where(successes * failures > 0, ways, 0)
+
+    def _outcomes(self, targets: Array) -> tuple[Array, Array]:
+        return targets[..., 0], targets[..., 1] - targets[..., 0]
+
+
+class Poisson(Smooth):
+    """The Poisson probability of a count, with mean exp(h)."""
+
+    log_concave = True
+
+    def check_targets(self, targets: Any, n: int) -> Array:
+        array = shaped(targets, n, 1, "Poisson")
+        require(is_count(array), array, "counts (0, 1, 2, ...)")
+        return array
+
+    @quiet
+    def log_density(self, targets: Array, h: Array) -> Array:
+        # Written about the peak h = ln y, since y h, exp(h) and ln y! cancel for a large count.
+        y, h = floats(targets, h)
+        stirling = -(np.log(y) + LOG_2PI) / 2 - (1 - (1 - 2 / (7 * y * y)) / (30 * y * y)) / (
+            12 * y
+        )
+        at_peak = np.where(y > 50, stirling, xlogy(y, y) - y - gammaln(y + 1))
+        size = np.where(y > 0, y, 1)
+        distance = h - np.log(size)
+        return np.where(y > 0, at_peak + y * (distance - np.expm1(distance)), -np.exp(h))
+
+    def _derivatives(self, targets: Array, h: Array) -> tuple[Array, Array]:
+        rate = np.exp(h)
+        return targets - rate, rate
+
+    def _peak(self, rows: Rows) -> Array:
+        _, counts, mean, variance = rows
+        level = np.log(variance) + mean
+        pull = wrightomega(level + variance * counts)  # variance times the rate at the mode
+        return np.where(pull > 1, np.log(pull) - level, variance * counts - pull)
+
+    @quiet
+    def _marks(self, targets: Array) -> list[Any]:
+        return [np.log(np.maximum(targets, 1))]

@@ -1,0 +1,131 @@
+"""The fast path for analytic likelihoods whose tilted modes can be found directly."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import hermite_e
+from scipy.special import factorial
+
+from adatap.likelihoods.base import POINT, Likelihood, Response, Rows, from_moments
+from adatap.numerics.arrays import Array
+from adatap.numerics.modes import Modes
+from adatap.numerics.quadrature import integrate
+from adatap.numerics.tails import Cumulants, quiet
+
+_BLOCK = 2048
+# The error of a Gauss rule is about the square of the last terms of the series that it resolves.
+_LAST_TERMS = 3e-7
+
+
+class _Rule(NamedTuple):
+    """Gauss-Hermite nodes; weights for five moments and two last terms; the widest use."""
+
+    nodes: Array
+    sums: Array
+    widest: float
+
+
+def _rule(size: int, widest: float) -> _Rule:
+    nodes, weights = hermite_e.hermegauss(size)
+    last = hermite_e.hermevander(nodes, size - 1) / np.sqrt(factorial(np.arange(size)))
+    basis = np.concatenate([nodes ** np.arange(5)[:, None], last.T[-2:]])
+    return _Rule(nodes[:, None], basis * weights / weights.sum(), widest)
+
+
+_RULES = (_rule(12, 0.25), _rule(40, 1.0))
+
+
+class Smooth(Likelihood):
+    """Gauss-Hermite rules centred on the tilted mode, and panels for the rows that fail a check."""
+
+    def _derivatives(self, targets: Array, h: Array) -> tuple[Array, Array]:
+        """The first derivative of ln F, and minus the second."""
+        raise NotImplementedError
+
+    def _peak(self, rows: Rows) -> Array:
+        """The offset from the cavity mean of a tilted mode."""
+        raise NotImplementedError
+
+    def _smooth_length(self, rows: Rows) -> Array | float:
+        """A length within which F can hide no feature; 0 if there may be two tilted modes."""
+        return 1.0
+
+    def _modes(self, rows: Rows, peak: Array, width: Array) -> Modes:
+        # A log-concave F leaves the tilted weight falling at least as fast as the cavity.
+        reach = 11 * np.sqrt(rows.variance)
+        return Modes(np.arange(len(peak)), peak, width, peak - reach, peak + reach)
+
+    @quiet
+    def response(self, targets: Array, mean: Array, variance: Array) -> Response:
+        return Response(*self._summaries(targets, mean, variance)[:4])
+
+    @quiet
+    def cumulants(self, targets: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
+        third, fourth = self._summaries(targets, mean, variance)[4:]
+        return third, fourth
+
+    def _summaries(self, targets: Array, mean: Array, variance: Array) -> Array:
+        """The four parts of the response, then the third and fourth cumulants."""
+        rows, shape = self._rows(targets, mean, variance)
+        result = np.zeros((6, len(rows.mean)))
+        point = rows.variance <= POINT
+        if len(index := np.flatnonzero(point)):
+            own, values, h, _ = rows.take(index)
+            result[:3, index] = own.log_density(values, h), *own._derivatives(values, h)
+            result[3, index] = 1
+        spread = np.flatnonzero(~point)
+        for first in range(0, len(spread), _BLOCK):
+            index = spread[first : first + _BLOCK]
+            result[:, index] = _block(rows.take(index))
+        return result.reshape(6, *shape)
+
+
+def _block(rows: Rows) -> Array:
+    own = rows.likelihood
+    peak = own._peak(rows)
+    bend = own._derivatives(rows.targets, rows.mean + peak)[1]
+    width = np.sqrt(rows.variance / np.maximum(1 + rows.variance * bend, 0.25))
+    result, pending = np.empty((6, len(peak))), np.ones(len(peak), dtype=bool)
+    length = own._smooth_length(rows)
+    for rule in _RULES:
+        if len(index := np.flatnonzero(pending & (width <= rule.widest * length))):
+            result[:, index], good = _hermite(rule, rows.take(index), peak[index], width[index])
+            pending[index[good]] = False
+    if len(index := np.flatnonzero(pending)):
+        rows, peak, width = rows.take(index), peak[index], width[index]
+
+        def modes(sites: Array) -> Modes:
+            part = rows.take(sites)
+            return part.likelihood._modes(part, peak[sites], width[sites])
+
+        found = rows.normalised(*integrate(rows.weight(), modes))
+        result[:, index] = *from_moments(*found[:3], rows.variance), *found[3:]
+    return result
+
+
+def _hermite(rule: _Rule, rows: Rows, peak: Array, width: Array) -> tuple[Array, Array]:
+    """The summaries by one rule, and the rows where it has converged."""
+    own, targets, mean, variance = rows
+    z, narrowing = rule.nodes, width * width / variance
+    h = (mean + peak) + width * z
+    value = own.log_density(targets, h) + z * ((1 - narrowing) / 2 * z - peak * width / variance)
+    top = value.max(axis=0)
+    value = np.exp(value - top)
+    sums = rule.sums @ value
+    m1, m2, m3, m4, *last = sums[1:] / sums[0]
+    spread = m2 - m1 * m1
+    third = m3 - m1 * (3 * spread + m1 * m1)
+    fourth = m4 - m1 * (4 * third + m1 * (6 * spread + m1 * m1)) - 3 * spread * spread
+    log_mass = top + np.log(sums[0]) + (np.log(narrowing) - peak * peak / variance) / 2
+    area = width * width
+    found = Cumulants(
+        log_mass, peak + width * m1, area * spread, area * width * third, area**2 * fourth
+    )
+    result = np.array([*from_moments(*found[:3], variance), *found[3:]])
+    # Where the cavity barely changes, differences of moments cancel and derivatives do not.
+    if (slight := np.abs(1 - result[3]) < 0.01).any():
+        first, bend = own._derivatives(targets, h)
+        slope = rule.sums[0] @ (value * first) / sums[0]
+        curvature = rule.sums[0] @ (value * (bend - (first - slope) ** 2)) / sums[0]
+        result[1:4] = np.where(slight, (slope, curvature, 1 - variance * curvature), result[1:4])
+    return result, np.abs(last).max(axis=0) < _LAST_TERMS

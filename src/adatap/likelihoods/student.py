@@ -1,0 +1,84 @@
+"""The Student-t likelihood, for regression with outliers."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import poch
+
+from adatap.factor import checked, floats
+from adatap.likelihoods.base import Rows
+from adatap.likelihoods.smooth import Smooth
+from adatap.numerics.arrays import Array
+from adatap.numerics.modes import Modes
+from adatap.numerics.tails import quiet
+
+
+class StudentT(Smooth):
+    """The density of target = h + scale T, where T is Student's t with `df` degrees of freedom."""
+
+    learnable = {"df": "positive", "scale": "positive"}  # noqa: RUF012
+
+    def __init__(self, df: Any, scale: Any = 1) -> None:
+        self.df = checked(df, "df", "positive")
+        self.scale = checked(scale, "scale", "positive")
+
+    @quiet
+    def log_density(self, targets: Array, h: Array) -> Array:
+        power, core = self._shape()
+        constant = np.log(poch((power - 1) / 2, 0.5)) - np.log(np.pi * core) / 2
+        return constant - power / 2 * np.log1p(np.subtract(targets, h) ** 2 / core)
+
+    def tail_precision(self, targets: Array) -> Array:
+        return self._each_row(targets, 0.0)
+
+    @quiet
+    def gradient(self, targets: Array, mean: Array, variance: Array) -> dict[str, Array]:
+        targets, mean, variance, scale = floats(targets, mean, variance, self.scale)
+        _, slope, curvature, _ = self.response(targets, mean, variance)
+        # Stretching the residual, the cavity and the scale together only divides the density.
+        stretch = (targets - mean) * slope - variance * (slope * slope - curvature) - 1
+        by_df = self._differences(lambda own: own.response(targets, mean, variance)[0], "df")
+        return {"df": by_df, "scale": stretch / scale}
+
+    def _shape(self) -> tuple[Array, Array]:
+        """F is proportional to (core + residual^2)^(-power / 2)."""
+        df, scale = floats(self.df, self.scale)
+        return df + 1, df * scale * scale
+
+    def _derivatives(self, targets: Array, h: Array) -> tuple[Array, Array]:
+        (power, core), residual = self._shape(), targets - h
+        inverse = 1 / (core + residual * residual)
+        return power * residual * inverse, power * inverse * (2 * core * inverse - 1)
+
+    def _climb(self, rows: Rows, offset: Array) -> tuple[Array, Array]:
+        """The mode uphill of `offset`, by reweighted least squares, and its least width."""
+        (power, core), residual = self._shape(), rows.targets - rows.mean
+        for _ in range(100):
+            pull = rows.variance * power / (core + (residual - offset) ** 2)
+            previous, offset = offset, residual * (pull / (1 + pull))
+            if not np.any((offset - previous) ** 2 * (1 + pull) > 1e-4 * rows.variance):
+                break
+        return offset, np.sqrt(rows.variance / (1 + pull))
+
+    def _peak(self, rows: Rows) -> Array:
+        return self._climb(rows, np.zeros_like(rows.mean))[0]
+
+    def _smooth_length(self, rows: Rows) -> Array:
+        # The second derivative of ln F is at most power / (8 core).
+        power, core = self._shape()
+        return np.where(rows.variance * power < 4 * core, np.sqrt(core) / 2, 0)
+
+    def _modes(self, rows: Rows, peak: Array, width: Array) -> Modes:
+        residual, reach = rows.targets - rows.mean, 11 * np.sqrt(rows.variance)
+        other, other_width = self._climb(rows, residual)
+        distinct = np.flatnonzero(np.abs(other - peak) > other_width)
+        return Modes(
+            np.concatenate([np.arange(len(peak)), distinct]),
+            np.concatenate([peak, other[distinct]]),
+            np.concatenate([width, other_width[distinct]]),
+            np.minimum(residual, 0) - reach,
+            np.maximum(residual, 0) + reach,
+        )
+
+    def _marks(self, targets: Array) -> list[Any]:
+        return [targets]
