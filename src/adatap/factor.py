@@ -174,7 +174,7 @@ class FactorBlocks(Factor):
                 raise ValueError(f"blocks[{i}] must be a ({kind}, count) pair, not {block!r}")
             if not isinstance(block[1], int | np.integer) or block[1] < 0:
                 raise ValueError(f"blocks[{i}] needs a count of sites, not {block[1]!r}")
-            block[0].check(block[1])
+            block[0].check(int(block[1]))
         self.blocks = blocks
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

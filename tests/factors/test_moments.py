@@ -291,7 +291,7 @@ def test_extreme_rows_match_high_precision(likelihood, target, mean, variance, l
 
 
 def test_probit_tails():
-    z = np.array([-1e4, -40, -6.1, -5.9, 0, 8, 30])
+    z = np.array([-1e4, -40, -5.01, -4.99, 0, 8, 30])
     with mpmath.workdps(60):
         mass = [mpmath.ncdf(value) for value in z]
         slope = [mpmath.npdf(value) / m for value, m in zip(z, mass, strict=True)]

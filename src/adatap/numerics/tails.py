@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import erfcx
+from scipy.special import erfc
 
 from adatap.numerics.arrays import Array
 
@@ -17,6 +17,8 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 _NODES, _WEIGHTS = (_NODES + 1) / 2, _WEIGHTS / 2
 _EXPONENTS = -np.stack([_NODES, _NODES**2 / 2], axis=1)
 _POWERS = _WEIGHTS * _NODES ** np.arange(5)[:, None]
+_TAIL_NODES, _TAIL_WEIGHTS = np.polynomial.laguerre.laggauss(24)
+_TAIL_POWERS = _TAIL_WEIGHTS * _TAIL_NODES ** np.arange(3)[:, None]
 
 
 class Cumulants(NamedTuple):
@@ -101,19 +103,36 @@ def normal_above(z: Array) -> tuple[Array, Array, Array, Array]:
 
     `z` has at least one axis, and the caller silences floating-point warnings.
     """
-    scaled = erfcx(np.abs(z) * np.sqrt(0.5))
-    scaled *= 0.5
-    exponent = -0.5 * z * z
-    bell = np.exp(exponent)
-    tail = scaled * bell
-    wrong = z < 0
-    log_mass = np.where(wrong, np.log(scaled) + exponent, np.log1p(-tail))
-    mean = np.where(wrong, 1 / scaled, bell / (1 - tail))
-    mean *= 1 / np.sqrt(2 * np.pi)
-    shrinkage = mean * (mean + z)
+    # Phi = step - signed tail, without a branch; what its rounding drops is added to the logarithm.
+    # The arrays are reused, since on many rows fresh memory costs more than the arithmetic.
+    tail = np.abs(z)
+    tail *= np.sqrt(0.5)
+    np.copysign(erfc(tail, out=tail), z, out=tail)
+    tail *= 0.5
+    step = (~np.signbit(z)).astype(np.float64)
+    mass = step - tail
+    step -= mass
+    step -= tail
+    mean = np.multiply(z, z, out=tail)
+    mean += LOG_2PI
+    mean *= -0.5
+    np.exp(mean, out=mean)
+    mean /= mass
+    log_mass = np.log(mass, out=mass)
+    log_mass += step
+    shrinkage = np.add(mean, z, out=step)
+    shrinkage *= mean
     variance = 1 - shrinkage
-    far = z < -6
-    if far.any():
-        variance[far] = _falling(-z[far], np.array(-1.0), np.array(np.inf)).variance
-        shrinkage[far] = 1 - variance[far]
+    if (far := z < -5).any():
+        log_mass[far], mean[far], spread = _far_tail(-z[far])
+        shrinkage[far], variance[far] = 1 - spread, spread
     return log_mass, mean, shrinkage, variance
+
+
+def _far_tail(depth: Array) -> tuple[Array, Array, Array]:
+    """The log mass, mean and variance of a standard normal above depth >= 5, by Gauss-Laguerre."""
+    square = depth * depth
+    mass, first, second = _TAIL_POWERS @ np.exp(_TAIL_NODES[:, None] ** 2 * (-0.5 / square))
+    first /= mass
+    log_mass = np.log(mass / depth) - (square + LOG_2PI) / 2
+    return log_mass, depth + first / depth, (second / mass - first * first) / square
