@@ -27,7 +27,9 @@ def adaptive_solution(equations: Equations, state: Iterate) -> Solution:
         row_force = means.row_force * equations.rows.copies
         safeguards["bounded_row"] = int(state.rows.bounded.sum())
     if isinstance(model, KernelModel):
-        assert row_mean is not None and row_variance is not None and row_force is not None
+        assert row_mean is not None
+        assert row_variance is not None
+        assert row_force is not None
         mean = means.rows - equations.rows.offsets
         variance = _row_marginal(state.gaussian.row_cavities(), state.row_sites.precision)
         onsager = -1 / np.maximum(row_variance, 1e-300)

@@ -49,10 +49,20 @@ class Equations:
         self.rows = RowFactors(model._observations, bound=floor is not None)
 
     def evaluate(
-        self, given: Cavities, stiffness: float = 0.0, *, rough: bool = False
+        self,
+        given: Cavities,
+        stiffness: float = 0.0,
+        *,
+        rough: bool = False,
+        after: Iterate | None = None,
     ) -> Iterate | None:
-        """One factorisation. None if the Gaussian or a tilted distribution is improper."""
-        variables, rows = self.variables.tilt(given), self.rows.tilt(given)
+        """One factorisation. None if the Gaussian or a tilted distribution is improper.
+
+        If `given` is what the iterate `after` found, its tilted moments serve again.
+        """
+        reuse = after if after is not None and given is after.found else None
+        variables = reuse.variables if reuse else self.variables.tilt(given)
+        rows = reuse.rows if reuse else self.rows.tilt(given)
         if variables is None or rows is None:
             return None
         variable_sites, row_sites = _stiffened(variables.sites, rows.sites, stiffness)

@@ -15,6 +15,8 @@ from adatap.numerics.products import dot
 _ROUGH_SIZE = 400  # float32 pays from this matrix size
 _ROUGH_UNTIL = 1e-3  # and down to this residual
 _REFINE_SIZE = 100  # a factorisation this large costs many products
+_REFINE_ABOVE = 1e-8
+_MIX_BELOW = 0.2  # further out, plain steps do better on a log-concave model
 
 
 class Parallel(Scheme[Iterate]):
@@ -41,7 +43,8 @@ class Parallel(Scheme[Iterate]):
         self._refining = accelerated and equations.form.size >= _REFINE_SIZE
         exact = equations.variables.fixed and equations.rows.fixed
         self._rough = accelerated and equations.form.size >= _ROUGH_SIZE and not exact
-        self._move: tuple[Iterate, Array] | None = None
+        self._target: tuple[Iterate, Cavities] | None = None
+        self._convex = accelerated and equations.model._log_concave
         self._error = np.inf
 
     def start(self) -> Iterate | None:
@@ -61,33 +64,44 @@ class Parallel(Scheme[Iterate]):
         return None
 
     def step(self, state: Iterate, damping: float) -> Iterate | None:
-        here = _packed(state.given, state.stiffness)
-        if self._move is not None and self._move[0] is state:
-            self._anderson.forget()
-            there = here + damping * self._move[1]
-        else:
-            refine = self._refining and not state.stiffness
+        retry = self._target is not None and self._target[0] is state
+        if self._target is None or not retry:
+            refine = self._refining and not state.stiffness and state.residual > _REFINE_ABOVE
             target = refined(self.equations, state, self._strength) if refine else state.found
-            move = _packed(target, 0.0) - here
-            self._move = state, move
-            error = self._weighted(state, move)
-            if dot(error, error) > 4 * self._error or state.stiffness:
-                self._anderson.forget()
-            self._error = dot(error, error)
-            there = self._anderson.mix(here + damping * move, error)
+            self._target = state, target
+        given, stiffness = self._moved(state, self._target[1], damping, retry)
         self._rough = self._rough and state.residual > _ROUGH_UNTIL
-        following = self._evaluate(*_unpacked(there, state.given))
+        following = self._evaluate(given, stiffness, state)
         if following is not None and following.residual > state.residual / 2:
             self._rough = self._rough and following.residual > 0.1  # rounding may be the cause
         return following
+
+    def _moved(
+        self, state: Iterate, target: Cavities, damping: float, retry: bool
+    ) -> tuple[Cavities, float]:
+        """A step towards the target, mixed with earlier ones while they keep improving."""
+        far = state.residual > _MIX_BELOW and not state.stiffness
+        if self._convex and far and damping == 1:
+            return target, 0.0
+        here = _packed(state.given, state.stiffness)
+        move = _packed(target, 0.0) - here
+        error = self._weighted(state, move)
+        size = dot(error, error)
+        if retry or state.stiffness or size > 4 * self._error:
+            self._anderson.forget()
+        self._error = size
+        there = here + damping * move
+        return _unpacked(there if retry else self._anderson.mix(there, error), state.given)
 
     def finish(self, state: Iterate) -> Solution:
         if state.gaussian.rough:
             state = self.equations.evaluate(state.given, state.stiffness) or state
         return adaptive_solution(self.equations, state)
 
-    def _evaluate(self, given: Cavities, stiffness: float) -> Iterate | None:
-        state = self.equations.evaluate(given, stiffness, rough=self._rough)
+    def _evaluate(
+        self, given: Cavities, stiffness: float, after: Iterate | None = None
+    ) -> Iterate | None:
+        state = self.equations.evaluate(given, stiffness, rough=self._rough, after=after)
         # A float32 state is never trusted to have converged.
         if self._rough and (state is None or (state.gaussian.rough and state.residual < 1e-5)):
             state = self.equations.evaluate(given, stiffness)

@@ -13,6 +13,7 @@ from adatap.inference.parallel import Parallel
 from adatap.inference.posterior import Posterior
 from adatap.inference.scheme import Scheme, Solution
 from adatap.model import KernelModel, Model
+from adatap.numerics.threads import threads_for
 
 _FLOORS = (0.01, 1.0, 10.0)  # of a site's precision, in units of the prior's
 
@@ -65,7 +66,17 @@ def solve_quietly(
         names = ", ".join(repr(name) for name in ("auto", *_METHODS))
         raise ValueError(f"method must be one of {names}, but it is {method!r}")
     schemes = _METHODS[method](model, None if init is None else init._solution)
-    return Posterior(model, method, Driver(tol, max_iter, callback).run(schemes))
+    with threads_for(_operations(model)):
+        return Posterior(model, method, Driver(tol, max_iter, callback).run(schemes))
+
+
+def _operations(model: Model | KernelModel) -> float:
+    """Roughly what one step costs."""
+    size = model.n_variables
+    if isinstance(model, KernelModel):
+        return size**3
+    rows = 0 if model.design is None else len(model.design)
+    return rows * size * min(rows, size) + (0 if model.couplings is None else size**3)
 
 
 def _adaptive(model: Model | KernelModel, earlier: Solution | None) -> Iterator[Scheme[Any]]:

@@ -27,7 +27,7 @@ def cold_start(
     mean = product(model.design, variables.mean) + rows.offsets
     variance = squared_product(model.design, variables.variance)
     observations = rows.observations
-    if observations.weights.sum() > 2 * model.n_variables and observations.factor.log_concave:
+    if observations.weights.sum() > 50 * model.n_variables and observations.factor.log_concave:
         # Many rows end with narrow cavities: begin near Newton's method, at the factor's scale.
         curvature = observations.factor.response(observations.targets, mean, 0 * mean)[2]
         variance = np.where(curvature > 0, np.minimum(variance, 1 / curvature), variance)

@@ -85,6 +85,12 @@ class Model(_Observed):
         if self.couplings is not None:
             check_normalisable(self.prior, self.couplings, self.design, self._observations)
 
+    @property
+    def _log_concave(self) -> bool:
+        """Whether the weight is known to have one mode: log-concave factors, no couplings."""
+        rows = self.likelihood is None or self.likelihood.log_concave
+        return self.couplings is None and self.prior.log_concave and rows
+
     def __repr__(self) -> str:
         parts = [repr(self.prior), f"{self.n_variables} variables"]
         if self.couplings is not None:
@@ -117,6 +123,11 @@ class KernelModel(_Observed):
         self._observations = Observations.checked(
             self.n_variables, targets, likelihood, offsets, weights
         )
+
+    @property
+    def _log_concave(self) -> bool:
+        """Whether the weight is known to have one mode."""
+        return self._observations.likelihood.log_concave
 
     def __repr__(self) -> str:
         return f"<KernelModel: {self.n_variables} rows, {self.likelihood!r}>"

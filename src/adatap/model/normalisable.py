@@ -25,13 +25,13 @@ def check_normalisable(
     if not len(free):
         return
     curvature = -column_major(couplings if len(free) == size else couplings[np.ix_(free, free)])
-    scale = max(curvature.max(), -curvature.min())
     if design is not None and observations is not None:
         decay = observations.likelihood.tail_precision(observations.targets)
         decay = np.where(observations.weights > 0, decay, 0.0) * observations.weights
         if np.isinf(decay).any():
             return
         curvature = curvature + gram(design[:, free], decay)
+    scale = max(curvature.max(), -curvature.min())
     # A flat direction is left to the solver: an exponential tail can still close it.
     if is_positive_definite(curvature, tails[free] + 1e-10 * scale + 1e-300):
         return
@@ -40,7 +40,7 @@ def check_normalisable(
     lowest = eigh(curvature, subset_by_index=(0, 0))[1][:, 0]
     for direction in (lowest, -lowest):
         reachable = np.where(np.isinf(np.where(direction > 0, high, low)), direction, 0.0)
-        if reachable @ curvature @ reachable < 0:
+        if reachable @ curvature @ reachable < -1e-12 * scale:
             raise ValueError(
                 "the model cannot be normalised: couplings grows faster than the prior decays "
                 f"in a direction led by variable {free[np.abs(reachable).argmax()]}. Weaken "

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from adatap.numerics.arrays import Array
+from adatap.numerics.products import dot
 
 
 class Anderson:
@@ -11,34 +12,33 @@ class Anderson:
 
     def __init__(self, memory: int) -> None:
         self.memory = memory
-        self._count = 0
-        self._proposals = self._errors = np.empty((0, 0))
+        self._history: list[tuple[Array, Array]] = []
         self._products = np.zeros((memory, memory))
 
     def forget(self) -> None:
         """Drop the history, as when the map has changed."""
-        self._count = 0
+        self._history.clear()
 
     def mix(self, proposal: Array, error: Array) -> Array:
         """The next iterate. `error` is any smooth measure that vanishes at the fixed point."""
         if self.memory < 2:
             return proposal
-        if not self._proposals.size:
-            self._proposals = np.empty((self.memory, len(proposal)))
-            self._errors = np.empty((self.memory, len(error)))
-        slot = self._count % self.memory
-        self._count += 1
-        used = min(self._count, self.memory)
-        self._proposals[slot], self._errors[slot] = proposal, error
-        overlaps = np.einsum("ij,j->i", self._errors[:used], error)
-        self._products[slot, :used] = self._products[:used, slot] = overlaps
-        if used == 1:
+        history = self._history
+        if len(history) == self.memory:
+            del history[0]
+            self._products[:-1, :-1] = self._products[1:, 1:]
+        history.append((proposal, error))
+        products = self._products[: len(history), : len(history)]
+        products[-1] = products[:, -1] = [dot(old, error) for _, old in history]
+        if len(history) == 1:
             return proposal
-        products = self._products[:used, :used]
-        ridge = np.diag(1e-10 * np.diagonal(products))
-        _, weights, failed = lapack.dposv(products + ridge, np.ones(used))
+        products[-1, -1] *= 1 + 1e-10  # keeps nearly parallel errors solvable
+        _, weights, failed = lapack.dposv(products, np.ones(len(history)))
         total = weights.sum()
         if failed or not 0 < total < np.inf:
             self.forget()
             return proposal
-        return np.einsum("i,ij->j", weights / total, self._proposals[:used])
+        mixed = np.zeros(len(proposal))
+        for weight, (old, _) in zip(weights / total, history, strict=True):
+            mixed += weight * old
+        return mixed

@@ -8,6 +8,7 @@ from scipy.linalg import blas, get_blas_funcs, get_lapack_funcs, lapack
 from adatap.numerics.arrays import Array
 from adatap.numerics.products import row_blocks
 
+_ROUNDING = 4 * np.finfo(float).eps
 _ROUGH_RANGE = 1e8  # float32 keeps the squares of L^-1 normal for entries this far apart
 
 
@@ -52,7 +53,7 @@ class SignedCholesky:
                 padded = np.zeros((len(rows[block]), len(root)), dtype=root.dtype)
                 padded[:, place] = rows[block]
             half = multiply(1.0, root, padded.T, lower=1, overwrite_b=1)
-            result[block] = _column_squares(half[:split]) - _column_squares(half[split:])
+            result[block] = _column_squares(half, split)
         return result
 
     def inverse(self) -> Array:
@@ -87,6 +88,10 @@ def factorise(
     if root is None:
         return None
     pivot = np.diagonal(root).astype(np.float64) ** 2
+    summed = np.abs(own + diagonal)
+    summed[split:] += _column_squares(root[split:, :split].T, split)
+    if not rough and (pivot < _ROUNDING * summed).any():
+        return None  # singular, and positive only by rounding
     pivot[split:] *= -1
     before = _off_diagonal_squares(root.T, split)
     root, _ = get_lapack_funcs("trtri", (root,))(root, lower=1, overwrite_c=1)
@@ -129,7 +134,11 @@ def _signed_root(work: Array, split: int) -> Array | None:
     return work
 
 
-def _column_squares(matrix: Array) -> Array:
+def _column_squares(matrix: Array, split: int) -> Array:
+    """Sums of squares down each column, with the rows from `split` on subtracted."""
+    if split < len(matrix):
+        rest = matrix[split:]
+        return _column_squares(matrix[:split], split) - _column_squares(rest, len(rest))
     return np.einsum("ij,ij->j", matrix, matrix)
 
 
@@ -137,6 +146,6 @@ def _off_diagonal_squares(triangle: Array, split: int) -> Array:
     """Signed sums of squares down each column, leaving the diagonal out."""
     diagonal = np.diagonal(triangle).copy()
     np.fill_diagonal(triangle, 0)
-    squares = _column_squares(triangle[:split]) - _column_squares(triangle[split:])
+    squares = _column_squares(triangle, split)
     np.fill_diagonal(triangle, diagonal)
     return squares.astype(np.float64)

@@ -1,0 +1,50 @@
+"""Random and public problems that several test modules use."""
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import cdist
+
+from adatap import Model, likelihoods, priors
+
+
+def symmetric(rng, n, scale=1.0):
+    upper = np.triu(rng.standard_normal((n, n)), 1) * scale / np.sqrt(n)
+    return upper + upper.T
+
+
+def rbf(left, right, variance=1.0, length=1.0):
+    return variance * np.exp(-cdist(left / length, right / length, "sqeuclidean") / 2)
+
+
+def labelled(rng, rows, columns, noise=0.5):
+    design = rng.standard_normal((rows, columns)) / np.sqrt(columns)
+    latent = design @ rng.standard_normal(columns) + noise * rng.standard_normal(rows)
+    return design, np.sign(latent)
+
+
+def probit(design, targets, noise=1.0, **options):
+    likelihood = likelihoods.Probit(noise_variance=noise)
+    return Model(
+        priors.Gaussian(), design=design, targets=targets, likelihood=likelihood, **options
+    )
+
+
+def standardised(features):
+    return np.c_[(features - features.mean(0)) / features.std(0), np.ones(len(features))]
+
+
+def sonar(folder):
+    """The training half, prepared as in Opper & Winther 2001."""
+    table = pd.read_csv(folder / "sonar.csv").query("split == 'train'")
+    design = standardised(table.filter(regex=r"^V\d").to_numpy()) / np.sqrt(60)
+    return design, np.where(table.label == table.label.iloc[0], 1.0, -1.0)
+
+
+def sixteen_spins(rng, graph, coupling, strength, field=0.25):
+    """A draw from a row of Table 1 in Opper & Winther 2005."""
+    low = {"repulsive": -2, "mixed": -1, "attractive": 0}[coupling] * strength
+    upper = np.triu(rng.uniform(low, low + 2 * strength, (16, 16)), 1)
+    if graph == "grid":
+        places = np.transpose(np.divmod(np.arange(16), 4))
+        upper *= cdist(places, places, "cityblock") == 1
+    return Model(priors.Ising(), couplings=upper + upper.T, fields=rng.uniform(-field, field, 16))
