@@ -1,0 +1,1 @@
+"""Learning of parameters from data."""

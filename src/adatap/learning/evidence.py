@@ -1,0 +1,127 @@
+"""Maximisation of the evidence over a model's parameters, each solve starting from the last."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from adatap.inference.posterior import Posterior
+from adatap.inference.solver import solve_quietly
+from adatap.learning.progress import announce
+from adatap.model import KernelModel, Model
+from adatap.numerics.arrays import Array
+
+Builder = Callable[[Array], Model | KernelModel]
+Gradient = Callable[[Posterior, Array], Array]
+
+_FLAT = 1e-3  # nats for a unit step of a coordinate: the search stops here
+_NEARLY_FLAT = 5e-2  # and is repeated, then reported as unconverged, if it stalls above this
+_ROUNDS = 3
+
+
+class Optimum(NamedTuple):
+    """`converged` is False if the evidence still rises at `vector`, or the solve there failed."""
+
+    vector: Array
+    posterior: Posterior
+    converged: bool
+
+
+class _Point(NamedTuple):
+    vector: Array
+    posterior: Posterior
+    gradient: Array
+
+
+class Evidence:
+    """The log evidence and its gradient as a function of the parameters; it keeps the best."""
+
+    def __init__(
+        self,
+        build: Builder,
+        gradient: Gradient,
+        tol: float,
+        max_iter: int | None,
+        init: Posterior | None = None,
+    ) -> None:
+        self.build, self.gradient, self.tol, self.max_iter = build, gradient, tol, max_iter
+        self.last = init
+        self.best: _Point | None = None
+
+    def solve(self, vector: Array) -> Posterior:
+        """The posterior at these parameters."""
+        model = self.build(vector)
+        return solve_quietly(
+            model, "adaptive", tol=self.tol, max_iter=self.max_iter, init=self.last
+        )
+
+    def __call__(self, vector: Array) -> tuple[float, Array]:
+        best = self.best
+        if best is not None and np.array_equal(vector, best.vector):
+            return best.posterior.log_z, best.gradient
+        posterior = self.solve(vector)
+        announce(posterior.log_z)
+        if not posterior.converged and best is not None and best.posterior.converged:
+            # No evidence is known here. A value below the best sends the line search back.
+            move = vector - best.vector
+            drop = abs(best.gradient @ move) + 1
+            return best.posterior.log_z - drop, -2 * drop * move / (move @ move)
+        self.last, point = posterior, _Point(vector.copy(), posterior, np.zeros(len(vector)))
+        if np.isfinite(posterior.loo.variance).all():
+            point = point._replace(gradient=self.gradient(posterior, vector))
+        if best is None or _rank(posterior) >= _rank(best.posterior):
+            self.best = point
+        return posterior.log_z, point.gradient
+
+
+def maximise_evidence(
+    build: Builder,
+    gradient: Gradient,
+    starts: Iterable[Array],
+    bounds: Array,
+    *,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    init: Posterior | None = None,
+) -> Optimum:
+    """The best of the local maxima that L-BFGS-B reaches from `starts`, within `bounds`."""
+    bounds = np.reshape(bounds, (-1, 2))
+    found = [
+        _climb(Evidence(build, gradient, tol, max_iter, init), np.asarray(start, float), bounds)
+        for start in starts
+    ]
+    return max(found, key=lambda optimum: _rank(optimum.posterior))
+
+
+def _climb(evidence: Evidence, start: Array, bounds: Array) -> Optimum:
+    if not len(start):
+        posterior = evidence.solve(start)
+        return Optimum(start, posterior, posterior.converged)
+    evidence(np.clip(start, *bounds.T))
+    for _ in range(_ROUNDS):
+        before = evidence.best
+        assert before is not None
+        _search(evidence, before, bounds)
+        assert evidence.best is not None
+        vector, posterior, gradient = evidence.best
+        flat = np.abs(np.clip(vector + gradient, *bounds.T) - vector).max() < _NEARLY_FLAT
+        if flat or posterior.log_z < before.posterior.log_z + _FLAT:
+            break
+    return Optimum(vector, posterior, bool(flat) and posterior.converged)
+
+
+def _search(evidence: Evidence, start: _Point, bounds: Array) -> None:
+    # Within a box L-BFGS-B first steps by the whole gradient. This makes that step at most 1.
+    unit = max(float(np.linalg.norm(start.gradient)), 1.0)
+
+    def objective(vector: Array) -> tuple[float, Array]:
+        value, gradient = evidence(vector)
+        return (start.posterior.log_z - value) / unit, -gradient / unit
+
+    options = {"gtol": _FLAT / unit, "ftol": 1e-8 / unit, "maxiter": 500, "maxls": 10}
+    minimize(objective, start.vector, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+
+
+def _rank(posterior: Posterior) -> tuple[bool, float]:
+    return posterior.converged, posterior.log_z

@@ -1,0 +1,81 @@
+"""A factor's learnable parameters as a vector for an optimiser, with the evidence's gradient."""
+
+from collections.abc import Callable, Mapping
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from scipy.special import expit, logit
+
+from adatap.factor import Factor
+from adatap.inference.posterior import Posterior
+from adatap.model import Model
+from adatap.numerics.arrays import Array
+from adatap.priors import Prior
+
+FactorT = TypeVar("FactorT", bound=Factor)
+
+
+class _Scale(NamedTuple):
+    coordinate: Callable[[Array], Array]
+    value: Callable[[Array], Array]
+    slope: Callable[[Array], Array]  # d value / d coordinate, from the value
+
+
+_SCALES = {
+    "positive": _Scale(np.log, np.exp, lambda value: value),
+    "unit": _Scale(lambda p: logit(np.minimum(p, 1 - 1e-9)), expit, lambda p: p * (1 - p)),
+    "real": _Scale(np.asarray, np.asarray, np.ones_like),
+}
+
+
+class FactorParameters(Generic[FactorT]):
+    """The parameters named in `bounds`, as logarithms or logits.
+
+    A parameter with one value a site moves as a whole, by one shift of its coordinates.
+    """
+
+    def __init__(self, factor: FactorT, bounds: Mapping[str, tuple[float, float]]) -> None:
+        self.factor, self.names = factor, list(bounds)
+        self._scales = [_SCALES[factor.learnable[name]] for name in self.names]
+        values = factor.get_params()
+        given = [
+            scale.coordinate(np.asarray(values[name], dtype=float))
+            for name, scale in zip(self.names, self._scales, strict=True)
+        ]
+        self._spreads = [coordinates - coordinates.mean() for coordinates in given]
+        limits = zip(self._scales, bounds.values(), strict=True)
+        self.bounds = np.reshape([s.coordinate(np.array(pair)) for s, pair in limits], (-1, 2))
+        self.start = np.clip([coordinates.mean() for coordinates in given], *self.bounds.T)
+
+    def at(self, vector: Array) -> FactorT:
+        """The factor at these coordinates."""
+        parts = zip(self.names, self._scales, self._spreads, vector, strict=True)
+        values = {name: scale.value(spread + shift) for name, scale, spread, shift in parts}
+        return self.factor._with(**{k: v if np.ndim(v) else float(v) for k, v in values.items()})
+
+    def gradient(self, posterior: Posterior) -> Array:
+        """d log_z / d coordinates. At a fixed point only the explicit dependence counts."""
+        if not self.names:
+            return np.empty(0)
+        model, rows = posterior.model, posterior.model._observations
+        if isinstance(self.factor, Prior):
+            assert isinstance(model, Model)
+            values = model.prior.get_params()
+            slopes = model.prior.gradient(posterior.cavity_field, posterior.onsager)
+        else:
+            assert rows is not None
+            values, loo = rows.likelihood.get_params(), posterior.loo
+            slopes = rows.factor.gradient(rows.targets, loo.mean, loo.variance)
+            slopes = {k: np.where(rows.weights > 0, rows.copies * v, 0) for k, v in slopes.items()}
+        return np.array(
+            [
+                _chained(slopes[name], scale.slope(np.asarray(values[name], dtype=float)))
+                for name, scale in zip(self.names, self._scales, strict=True)
+            ]
+        )
+
+
+def _chained(by_value: Array, slope: Array) -> float:
+    if slope.ndim and slope.shape != by_value.shape:
+        raise ValueError("a parameter with one value a site cannot be learned inside Blocks")
+    return float((by_value * slope).sum())
