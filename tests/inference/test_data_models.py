@@ -178,7 +178,19 @@ def test_couplings_and_a_design_together_against_enumeration():
     error, naive_error = (np.abs(p.mean - truth.mean).mean() for p in (posterior, naive))
     assert error < naive_error / 5
     assert_allclose(posterior.covariance(), truth.covariance(), atol=0.03)
-    assert_allclose(posterior.log_z, truth.log_z, atol=0.02)
+    # What is left of ln Z is the method's own error, which the higher cumulants predict.
+    sites, loo = np.vstack([np.eye(14), design]), posterior.loo
+    covariance = sites @ posterior.covariance() @ sites.T
+    ratio = covariance / np.outer(np.diag(covariance), np.diag(covariance))
+    np.fill_diagonal(ratio, 0)
+    third, fourth = np.hstack(
+        [
+            model.prior.cumulants(posterior.cavity_field, posterior.onsager),
+            model.likelihood.cumulants(targets, loo.mean, loo.variance),
+        ]
+    )
+    error = third @ ratio**3 @ third / 12 + fourth @ ratio**4 @ fourth / 48
+    assert_allclose(posterior.log_z + error, truth.log_z, atol=0.003)
 
 
 @pytest.mark.parametrize("shape", [(200, 200), (500, 5), (5, 500)])

@@ -39,7 +39,8 @@ def adaptive_solution(equations: Equations, state: Iterate) -> Solution:
         moments, terms = _variable_terms(equations, model, state)
         log_z += terms
     rows = row_mean, row_variance, row_force
-    return Solution(*moments, float(log_z), *rows, state.gaussian, safeguards, proper)
+    sites = state.variable_sites, state.row_sites
+    return Solution(*moments, float(log_z), *rows, state.gaussian, safeguards, proper, sites)
 
 
 def _variable_terms(

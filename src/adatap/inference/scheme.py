@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
-from adatap.forms import Gaussian
+from adatap.forms import Gaussian, Sites
 from adatap.numerics.arrays import Array
 
 
@@ -37,6 +37,7 @@ class Solution:
     gaussian: Gaussian | None = None
     safeguards: dict[str, int] = field(default_factory=dict)
     proper: bool = True
+    sites: tuple[Sites, Sites] | None = None  # of the variables and rows, behind `gaussian`
 
 
 class Scheme(ABC, Generic[StateT]):
