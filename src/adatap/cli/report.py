@@ -1,0 +1,163 @@
+"""A fit as one HTML page, with no script and nothing to fetch. Users' names stay text."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from functools import partial
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib import style
+from matplotlib.figure import Figure
+
+from adatap import __version__, plots
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; color: #1d2530; background: white;
+  max-width: 70rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+h1 { font-size: 1.6rem } h2 { font-size: 1.15rem; margin-top: 2rem }
+dl { margin: 1rem 0 } dd { margin: 0 } dt, small, figcaption, footer { color: #55606e }
+.headline { display: flex; flex-wrap: wrap; gap: .75rem }
+.headline div { flex: 1 1 10rem; padding: .7rem 1rem; background: #f1f4f8; border-radius: 6px }
+.headline b { display: block; font-size: 1.5rem }
+.facts div { display: grid; grid-template-columns: 9rem 1fr; padding: .1rem 0 }
+.alert { padding: .7rem 1rem; background: #fdecea; color: #8c1d18; border-radius: 6px }
+.figures { display: grid; gap: 1.5rem;
+  grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)) }
+figure { margin: 0; max-width: 40rem } img { width: 100% } figcaption, footer { font-size: .85rem }
+.table { overflow-x: auto } table { border-collapse: collapse; width: 100% }
+th, td { padding: .25rem .6rem; border-bottom: 1px solid #dde2e9; text-align: right }
+td { font-variant-numeric: tabular-nums; white-space: nowrap }
+th { overflow-wrap: break-word; max-width: 24rem }
+tbody th { font-weight: inherit } .name { text-align: left } .clear { font-weight: 600 }
+footer { margin-top: 2rem }
+"""
+_HEADINGS = {"std": "s.d.", "lower": "2.5%", "upper": "97.5%", "inclusion_probability": "P(not 0)"}
+_ROWS_DRAWN = 25
+
+
+def write_report(estimator: Any, summary: dict[str, Any], path: str | Path) -> None:
+    """Write the page for a fitted estimator; `summary` is the JSON object of `adatap fit`."""
+    table = estimator.summary()
+    title = _text(f"Model of {summary['target']}")
+    alert = '<p class="alert"><b>The fit did not converge.</b> Do not rely on these numbers.</p>'
+    lines = [
+        '<!doctype html><html lang="en"><head><meta charset="utf-8">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{title}</title><style>{_STYLE}</style></head><body><h1>{title}</h1>",
+        "" if summary["converged"] else alert,
+        _headline(summary),
+        _facts(estimator, summary),
+        '<div class="figures">',
+        *_figures(estimator, table),
+        "</div>",
+        _table(table, linear=not hasattr(estimator, "kernel_")),
+        f"<footer>adatap {__version__}</footer></body></html>\n",
+    ]
+    Path(path).write_text("\n".join(lines), encoding="utf-8")
+
+
+def _text(value: Any) -> str:
+    """Escaped, with control characters spelled out."""
+    return escape("".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)))
+
+
+def _score(value: float | None) -> str:
+    """JSON has no infinity, so a summary may hold None in its place."""
+    return "undefined" if value is None else f"{value:,.2f}"
+
+
+def _headline(summary: dict[str, Any]) -> str:
+    loo, rows = summary["loo"], summary["n_rows"]
+    cards = [
+        ("Rows", f"{rows:,}", "used in the fit"),
+        ("Log evidence", _score(summary["log_evidence"]), "higher is better"),
+        ("Leave-one-out log score", _score(loo["elpd"]), f"standard error {_score(loo['se'])}"),
+    ]
+    if loo.get("errors") is not None:
+        cards.append(("Leave-one-out errors", f"{loo['errors']:,.10g}", "rows misclassified"))
+    cards.append(("Converged", "yes" if summary["converged"] else "NO", ""))
+    items = (f"<div><dt>{a}</dt><dd><b>{b}</b><small>{c}</small></dd></div>" for a, b, c in cards)
+    return f'<dl class="headline">{"".join(items)}</dl>'
+
+
+def _facts(estimator: Any, summary: dict[str, Any]) -> str:
+    facts = {}
+    for name in ("likelihood", "prior", "kernel"):
+        if (value := getattr(estimator, f"{name}_", None)) is not None:
+            parts = value if isinstance(value, list) else getattr(value, "kernels", [value])
+            facts[name.capitalize()] = "; ".join(dict.fromkeys(map(repr, parts)))
+    if len(classes := getattr(estimator, "classes_", ())) > 2:
+        facts["Classes"] = f"{', '.join(map(str, classes))}: each against the rest"
+    elif "positive" in summary and len(classes):
+        facts["Classes"] = f"{summary['positive']} against {summary['negative']}"
+    if left_out := summary.get("n_incomplete_rows"):
+        cells = ", ".join(f"{n:,} in {name}" for name, n in summary["missing_cells"].items())
+        facts["Left out"] = f"{left_out:,} incomplete rows (missing: {cells})"
+    facts["Dropped"] = ", ".join(summary.get("dropped", ()))
+    columns = summary.get("columns", {})
+    facts["Reference levels"] = ", ".join(f"{name}={x[0]}" for name, x in columns.items() if x)
+    items = (f"<div><dt>{k}</dt><dd>{_text(v)}</dd></div>" for k, v in facts.items() if v)
+    return f'<dl class="facts">{"".join(items)}</dl>'
+
+
+def _figures(estimator: Any, table: pd.DataFrame) -> list[str]:
+    figures = []
+    if not hasattr(estimator, "kernel_"):
+        groups = len(estimator.posterior_) if isinstance(estimator.posterior_, list) else 1
+        rows = min(estimator.n_features_in_, _ROWS_DRAWN)
+        height = max(1.4 + rows * (0.14 + 0.08 * groups), 4.2)
+        draw = partial(plots.coefficients, max_features=_ROWS_DRAWN, standardize=True)
+        caption = "The effect of one standard deviation of each column, so that columns compare."
+        figures.append(_figure(draw, estimator, caption, height))
+        if "inclusion_probability" in table:
+            draw = partial(plots.inclusion, max_features=_ROWS_DRAWN)
+            caption = "Correlated columns can share the probability of one effect."
+            figures.append(_figure(draw, estimator, caption, height))
+    caption = "Each row is predicted without itself. A calibrated model follows the dashed line."
+    figures.append(_figure(plots.calibration, estimator, caption))
+    caption = "The distance from a fixed point at each step of the last solve."
+    return [*figures, _figure(plots.convergence, estimator, caption)]
+
+
+def _figure(draw: Callable[..., Any], estimator: Any, caption: str, height: float = 4.2) -> str:
+    """An SVG inside an image, where a browser runs nothing, and draws text in its own fonts."""
+    image = io.BytesIO()
+    settings = {"svg.fonttype": "none", "svg.hashsalt": "adatap"}
+    with style.context(["default", settings]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does")
+        figure = Figure(figsize=(6.4, height), layout="constrained")
+        title = _text(draw(estimator, figure.subplots()).get_title())
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+    return f'<figure><img alt="{title}" src="{source}"><figcaption>{caption}</figcaption></figure>'
+
+
+def _table(table: pd.DataFrame, *, linear: bool) -> str:
+    levels = ["class"] * (table.index.nlevels - 1) + ["feature" if linear else "parameter"]
+    head = [f'<th class="name">{level}</th>' for level in levels]
+    head += [f"<th>{_text(_HEADINGS.get(column, column))}</th>" for column in table]
+    body = []
+    for names, row in zip(table.index, table.to_dict("records"), strict=True):
+        clear = linear and (row["lower"] > 0 or row["upper"] < 0)
+        labels = names if len(levels) > 1 else [names]
+        cells = [f'<th class="name" scope="row">{_text(name)}</th>' for name in labels]
+        cells += [f"<td>{_cell(value)}</td>" for value in row.values()]
+        body.append(('<tr class="clear">' if clear else "<tr>") + "".join(cells) + "</tr>\n")
+    note = "<p>Per unit of the column. Bold where the 95% interval excludes 0.</p>"
+    return (
+        (f"<h2>Coefficients</h2>{note}" if linear else "<h2>Hyperparameters</h2>")
+        + f'<div class="table"><table><thead><tr>{"".join(head)}</tr></thead>\n'
+        + f"<tbody>{''.join(body)}</tbody></table></div>"
+    )
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:#.4g}".rstrip(".") if isinstance(value, float) else _text(value)

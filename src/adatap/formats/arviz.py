@@ -1,0 +1,78 @@
+"""Leave-one-out results in the class that `arviz.compare` accepts."""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from adatap.inference.loo import LeaveOneOut
+from adatap.inference.posterior import Posterior
+from adatap.numerics.arrays import Array
+
+
+def to_arviz(loo: Any) -> Any:
+    """ArviZ's `ELPDData` for a `LeaveOneOut`, a `Posterior` or a fitted estimator.
+
+    A row of weight w appears w times. Nothing was sampled, so `n_samples` is 0 and there is no
+    Pareto k. `warning` says that the fit did not converge. The effective number of parameters
+    needs the posterior, and is NaN for a bare `LeaveOneOut`.
+    """
+    scores, posterior = _unpacked(loo)
+    pointwise = _pointwise(scores)
+    parameters = np.nan if posterior is None else _effective_parameters(posterior)
+    shared = {
+        "n_samples": 0,
+        "n_data_points": len(pointwise),
+        "warning": posterior is not None and not posterior.converged,
+        "scale": "log",
+        "good_k": None,
+    }
+    try:
+        arviz, xarray = import_module("arviz"), import_module("xarray")
+    except ImportError as error:
+        raise ImportError("to_arviz needs ArviZ: pip install 'adatap[arviz]'") from error
+    values = xarray.DataArray(pointwise, dims="row", name="loo_i")
+    if arviz.__version__.startswith("0."):
+        # This version prints the first three entries by position.
+        totals = {"elpd_loo": scores.elpd, "se": scores.se, "p_loo": parameters}
+        return arviz.ELPDData({**totals, **shared, "loo_i": values})
+    result = getattr(import_module("arviz_stats"), "ELPDDataLOO", None)
+    if result is None:
+        raise ImportError("to_arviz needs arviz-stats 1.3.3 or later: pip install -U arviz-stats")
+    return result(elpd=scores.elpd, se=scores.se, p=parameters, elpd_i=values, **shared)
+
+
+def _unpacked(fit: Any) -> tuple[LeaveOneOut, Posterior | None]:
+    if isinstance(fit, Posterior):
+        return fit.loo, fit
+    scores = getattr(fit, "loo_", fit)
+    if isinstance(scores, list):
+        raise ValueError(
+            "loo holds several binary fits, as it does past two classes, and their scores do not "
+            "add up to one model's: convert one of them, such as estimator.loo_[0]"
+        )
+    if not isinstance(scores, LeaveOneOut):
+        raise ValueError(
+            "loo must be a LeaveOneOut, a Posterior or a fitted adatap estimator, but this "
+            f"{type(fit).__name__} has no leave-one-out results"
+        )
+    return scores, getattr(fit, "posterior_", None)
+
+
+def _pointwise(loo: LeaveOneOut) -> Array:
+    """One score for each observation, since ArviZ knows no weights."""
+    if len(rows := np.flatnonzero(loo.weights % 1)):
+        raise ValueError(
+            f"loo must have whole weights for ArviZ, but row {rows[0]} has {loo.weights[rows[0]]:g}"
+        )
+    if len(rows := np.flatnonzero(~np.isfinite(loo.log_density) & (loo.weights > 0))):
+        raise ValueError(f"loo gives row {rows[0]} no finite log density, so it cannot be ranked")
+    return np.repeat(loo.log_density, loo.weights.astype(int))
+
+
+def _effective_parameters(posterior: Any) -> float:
+    """The log score of the rows when seen, under a Gaussian posterior of h, minus `elpd`."""
+    loo, model, kept = posterior.loo, posterior.model, posterior.loo.weights > 0
+    seen = model.likelihood.tilted(model.targets, loo.mean, np.where(kept, loo.variance, 1))
+    scores = model.likelihood.response(model.targets, seen.mean, seen.variance).log_partition
+    return float(loo.weights[kept] @ scores[kept] - loo.elpd)

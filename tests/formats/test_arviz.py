@@ -1,0 +1,92 @@
+import sys
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import norm
+
+from adatap import ConvergenceWarning, Model, likelihoods, priors, solve
+from adatap.formats.arviz import to_arviz
+
+# ArviZ 0.23 calls pandas in a deprecated way.
+pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(40, 3))
+Y = X @ [1.0, -1.0, 0.5] + RNG.normal(size=40)
+
+
+@pytest.fixture(scope="module")
+def arviz():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # it announces its next version once a day
+        return pytest.importorskip("arviz")
+
+
+def regression(design=X, targets=Y, **options):
+    noise = likelihoods.Gaussian()
+    return solve(
+        Model(priors.Gaussian(), design=design, targets=targets, likelihood=noise, **options)
+    )
+
+
+def field(result, old, new):
+    return getattr(result, old if hasattr(result, old) else new)
+
+
+def test_compare_ranks_by_the_scores_of_refits(arviz):
+    def refitted(design):
+        for i in range(len(Y)):
+            rest = np.arange(len(Y)) != i
+            mean, variance = regression(design[rest], Y[rest]).predict(design[[i]])
+            yield norm.logpdf(Y[i], mean[0], np.sqrt(variance[0] + 1))
+
+    full, small = (np.fromiter(refitted(design), float) for design in (X, X[:, :1]))
+    fits = {"small": to_arviz(regression(X[:, :1]).loo), "full": to_arviz(regression())}
+    table = arviz.compare(fits, **({} if arviz.__version__ < "1" else {"round_to": "none"}))
+    assert list(table.index) == ["full", "small"]
+    assert_allclose(field(table, "elpd_loo", "elpd"), [full.sum(), small.sum()], rtol=1e-6)
+    assert_allclose(table["dse"]["small"], np.sqrt(40 * np.var(full - small)), rtol=1e-6)
+    assert "Pareto" not in str(fits["full"])
+
+
+def test_agrees_with_arviz_own_estimate_from_exact_draws(arviz):
+    covariance = np.linalg.inv(np.eye(3) + X.T @ X)
+    draws = np.random.default_rng(1).multivariate_normal(
+        covariance @ X.T @ Y, covariance, (4, 2000)
+    )
+    groups = {"posterior": {"s": draws}, "log_likelihood": {"y": norm.logpdf(Y, draws @ X.T)}}
+    data = arviz.from_dict(**groups) if arviz.__version__ < "1" else arviz.from_dict(groups)
+    theirs, ours = arviz.loo(data, pointwise=True, reff=1.0), to_arviz(regression())
+    for names in [("elpd_loo", "elpd"), ("p_loo", "p"), ("se", "se")]:
+        assert field(ours, *names) == pytest.approx(field(theirs, *names), abs=0.15)
+    assert len(arviz.compare({"sampled": theirs, "adatap": ours})) == 2
+
+
+def test_weights_are_repeated_rows(arviz):
+    weights = np.arange(40) % 3
+    weighted = to_arviz(regression(weights=weights))
+    repeated = to_arviz(regression(X.repeat(weights, axis=0), Y.repeat(weights)))
+    for names in [("loo_i", "elpd_i"), ("p_loo", "p"), ("se", "se")]:
+        assert_allclose(field(weighted, *names), field(repeated, *names), rtol=1e-6)
+
+
+def test_an_unconverged_fit_carries_the_warning(arviz):
+    model = Model(priors.Gaussian(), design=X, targets=Y > 0, likelihood=likelihoods.Probit())
+    with pytest.warns(ConvergenceWarning):
+        stopped = solve(model, max_iter=2)
+    assert to_arviz(stopped).warning
+    assert not to_arviz(solve(model)).warning
+
+
+def test_refusals_name_the_cause(monkeypatch):
+    with pytest.raises(ValueError, match=r"row 0 has 0\.5"):
+        to_arviz(regression(weights=0.5))
+    with pytest.raises(ValueError, match=r"loo_\[0\]"):
+        to_arviz([regression().loo] * 3)
+    with pytest.raises(ValueError, match="fitted"):
+        to_arviz(object())
+    monkeypatch.setitem(sys.modules, "arviz", None)
+    with pytest.raises(ImportError, match=r"adatap\[arviz\]"):
+        to_arviz(regression())
