@@ -113,10 +113,17 @@ def latent_scale(
     shares, values = np.broadcast_to(weights[:, None], values.shape)[known], values[known]
     centre = values[0] + np.average(values - values[0], weights=shares) if centred else 0.0
     spread = np.sqrt(np.average((values - centre) ** 2, weights=shares))
+    if isinstance(likelihood, likelihoods.StudentT):  # an outlier must not set the scale
+        centre = _median(values, shares) if centred else 0.0
+        spread = 1.5 * _median(np.abs(values - centre), shares) or spread
     if not type(likelihood).__module__.startswith("adatap."):
         # The link is unknown, so the targets say only how large the latent value may be.
         return LatentScale(0.0, float(np.hypot(centre, spread)) or 1.0)
     return LatentScale(float(centre), float(spread or abs(centre) or 1.0))
+
+
+def _median(values: Array, weights: Array) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
 
 
 def default_bounds(factor: Any, names: Iterable[str], scale: float, size: int = 1) -> Bounds:

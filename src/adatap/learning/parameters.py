@@ -45,7 +45,14 @@ class FactorParameters(Generic[FactorT]):
         self._spreads = [coordinates - coordinates.mean() for coordinates in given]
         limits = zip(self._scales, bounds.values(), strict=True)
         self.bounds = np.reshape([s.coordinate(np.array(pair)) for s, pair in limits], (-1, 2))
-        self.start = np.clip([coordinates.mean() for coordinates in given], *self.bounds.T)
+        self.start = self.coordinates(factor)
+
+    def coordinates(self, factor: FactorT) -> Array:
+        """The point within the bounds that is nearest to another factor of this kind."""
+        values = factor.get_params()
+        pairs = zip(self.names, self._scales, strict=True)
+        means = [scale.coordinate(np.asarray(values[name], float)).mean() for name, scale in pairs]
+        return np.clip(means, *self.bounds.T)
 
     def at(self, vector: Array) -> FactorT:
         """The factor at these coordinates."""

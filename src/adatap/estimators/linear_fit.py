@@ -1,0 +1,115 @@
+"""From standardised columns and targets to the linear model with the greatest evidence."""
+
+from typing import Any
+
+import numpy as np
+
+from adatap import priors
+from adatap.estimators import factors
+from adatap.inference.posterior import Posterior
+from adatap.learning.evidence import Optimum, maximise_evidence
+from adatap.learning.parameters import FactorParameters
+from adatap.model import Model
+from adatap.numerics.arrays import Array
+
+_INTERCEPT_WIDTH = 10  # the deviation of its prior, in latent spreads
+
+
+def column_scaling(
+    features: Array, weights: Array, *, centre: bool, scale: bool
+) -> tuple[Array, Array]:
+    """Weighted centres and scales. A column with no spread keeps the scale 1."""
+    features, shares = features[weights > 0], weights[weights > 0] / weights.sum()
+    # Measured from one of its own values, a constant column centres to exactly zero.
+    centres = features[0] + shares @ (features - features[0]) if centre else 0 * features[0]
+    if not scale:
+        return centres, np.ones(len(centres))
+    spreads = np.sqrt(shares @ (features - centres) ** 2)
+    rounding = 4 * np.finfo(float).eps * np.abs(centres)
+    return centres, np.where(
+        spreads > rounding, spreads, np.maximum(np.abs(centres) * (spreads > 0), 1)
+    )
+
+
+class LinearProblem:
+    """One model as a function of its free hyperparameters.
+
+    The last column of `design` is the intercept's, if there is one. That variable is measured
+    from `centre`, which the model carries in its offsets.
+    """
+
+    def __init__(
+        self,
+        design: Array,
+        targets: Array,
+        weights: Array,
+        offsets: Array,
+        *,
+        prior: Any,
+        likelihood: Any,
+        learn: Any,
+        intercept: bool,
+    ) -> None:
+        self.design, self.targets, self.weights = design, targets, weights
+        self.size = size = design.shape[1] - intercept
+        self.centre, spread = factors.latent_scale(
+            factors.resolve_factor(likelihood, "likelihood"),
+            *(targets, weights, offsets),
+            centred=intercept,
+        )
+        self.offsets = offsets + self.centre
+        power = np.einsum("i,ij,ij->", weights, design[:, :size], design[:, :size]) / weights.sum()
+        self._scales = spread / np.sqrt(power or 1), spread
+        prior = factors.resolve_factor(prior, "prior", self._scales[0])
+        likelihood = factors.resolve_factor(likelihood, "likelihood", spread)
+        prior.check(size)
+        names = factors.learned_names(learn, {"prior": prior, "likelihood": likelihood})
+        bounds = factors.default_bounds(prior, names["prior"], self._scales[0], size)
+        if intercept:
+            wide = priors.Gaussian(variance=(_INTERCEPT_WIDTH * spread) ** 2)
+            prior = priors.Blocks([(prior, size), (wide, 1)])
+            bounds = {f"0__{name}": pair for name, pair in bounds.items()}
+        self._intercept = intercept
+        self.prior = FactorParameters(prior, bounds)
+        self.likelihood = FactorParameters(
+            likelihood, factors.default_bounds(likelihood, names["likelihood"], spread)
+        )
+        self.bounds = np.concatenate([self.prior.bounds, self.likelihood.bounds])
+
+    def build(self, vector: Array) -> Model:
+        """The model at these coordinates, the prior's first."""
+        split = len(self.prior.names)
+        return Model(
+            self.prior.at(vector[:split]),
+            design=self.design,
+            targets=self.targets,
+            likelihood=self.likelihood.at(vector[split:]),
+            offsets=self.offsets,
+            weights=self.weights,
+        )
+
+    def gradient(self, posterior: Posterior, vector: Array) -> Array:
+        """d log_z / d vector."""
+        return np.concatenate([self.prior.gradient(posterior), self.likelihood.gradient(posterior)])
+
+    def maximise(self, tol: float, max_iter: int | None) -> Optimum:
+        """The best maximum reached from `starts`."""
+        return maximise_evidence(
+            self.build, self.gradient, self.starts(), self.bounds, tol=tol, max_iter=max_iter
+        )
+
+    def starts(self) -> list[Array]:
+        """Values that suit the data. Those of a built-in factor object may be in any units."""
+        return [self._start(1.0, 1.0)]
+
+    def _start(self, signal: float, noise: float) -> Array:
+        prior = self.prior.factor.blocks[0][0] if self._intercept else self.prior.factor
+        parts = []
+        for parameters, factor, scale, prefix in (
+            (self.prior, prior, signal * self._scales[0], "0__" * self._intercept),
+            (self.likelihood, self.likelihood.factor, noise * self._scales[1], ""),
+        ):
+            values = factors.default_values(type(factor), scale)
+            free = {prefix + k: v for k, v in values.items() if prefix + k in parameters.names}
+            parts.append(parameters.coordinates(parameters.factor._with(**free)))
+        return np.concatenate(parts)
