@@ -124,6 +124,14 @@ class KernelModel(_Observed):
             self.n_variables, targets, likelihood, offsets, weights
         )
 
+    @classmethod
+    def _of_covariance(cls, kernel_matrix: Array, observations: Observations) -> "KernelModel":
+        """For a matrix that is a covariance by construction: it spares a factorisation."""
+        model = cls.__new__(cls)
+        model.kernel_matrix = checked_matrix(kernel_matrix, "kernel_matrix")
+        model.n_variables, model._observations = len(kernel_matrix), observations
+        return model
+
     @property
     def _log_concave(self) -> bool:
         """Whether the weight is known to have one mode."""
