@@ -3,6 +3,8 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import special, stats
@@ -95,6 +97,14 @@ def test_pit_shows_overconfidence_as_theory_says(ax):
     plots.calibration(posterior(likelihoods.Gaussian(0.25), NOISY), ax, bins=5)
     expected = 5 * np.diff(special.ndtr(0.5 * special.ndtri(np.linspace(0, 1, 6))))
     assert_allclose(heights(ax), expected, atol=0.12)
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.lists(st.integers(0, 5000), min_size=1, max_size=8), st.integers(1, 12))
+def test_pit_is_a_density_however_wild_the_counts(counts, bins):
+    ax = plots.calibration(posterior(likelihoods.Poisson(), counts), Figure().subplots(), bins=bins)
+    assert heights(ax).min() >= 0
+    assert heights(ax).mean() == pytest.approx(1)
 
 
 def test_pit_counts_weights_as_repeated_rows(ax):

@@ -20,6 +20,7 @@ __all__ = ["calibration", "coefficients", "convergence", "inclusion"]
 _AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 _GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.9, "linestyle": "--", "zorder": 1.5}
 _LONGEST_NAME = 36
+_FEWEST_ROWS = 8
 # The mean of a distribution function over n normal quantiles is within 1 / (2 n) of its integral.
 _QUANTILES = special.ndtri((np.arange(201) + 0.5) / 201)
 
@@ -113,21 +114,23 @@ def calibration(fit: Any, ax: Axes | None = None, *, bins: int = 10) -> Axes:
 def convergence(fit: Any, ax: Axes | None = None) -> Axes:
     """The residual at each step; for an estimator, of its last solve."""
     parts = _parts(fit)
-    ax, handles, residuals = _axes(ax), [], []
+    ax, handles = _axes(ax), []
     for k, posterior in enumerate(parts.values()):
         steps, values, schemes, _ = zip(*posterior.history, strict=True)
         handles += ax.plot(steps, values, "o-", color=f"C{k}", markersize=3.5, clip_on=False)
-        residuals += values
         for step, before, after in zip(steps[1:], schemes, schemes[1:], strict=False):
             if before != after:
                 ax.axvline(step, **_GUIDE)
     # An exact solve has a residual of zero, which a plain log axis would drop.
+    residuals = [step.residual for posterior in parts.values() for step in posterior.history]
     positive = [value for value in residuals if 0 < value < np.inf]
     ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(min(positive, default=1e-15))))
     ax.set_ylim(0, 10 * max(positive, default=1e-15))
     ax.set_xlim(0.5, max(posterior.n_iter for posterior in parts.values()) + 0.5)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     failures = sorted({p.status for p in parts.values() if not p.converged})
+    if not failures and not getattr(fit, "converged_", True):
+        failures = ["the search for hyperparameters"]
     title = f"NOT converged ({', '.join(failures)})" if failures else "Converged"
     ax.set(xlabel="Step", ylabel="Largest moment mismatch", title=title)
     return _with_legend(ax, handles, list(parts))
@@ -177,14 +180,18 @@ def _column_scale(table: pd.DataFrame, posterior: Any) -> Array:
 
 
 def _reliability(posterior: Any, bins: int) -> tuple[Array, Array, Array, Array]:
-    """The mean prediction, the observed share and its Jeffreys interval, in each occupied bin."""
+    """The mean prediction, the observed share and its Jeffreys interval, in each bin."""
     loo, rows = posterior.loo, posterior.model
     variance = np.where(loo.weights > 0, loo.variance, 1)
     plus, minus = (rows.likelihood.response(sign, loo.mean, variance)[0] for sign in (1.0, -1.0))
     chance = special.expit(plus - minus)
     index = np.minimum((chance * bins).astype(int), bins - 1)
     sums = np.array([np.bincount(index, loo.weights * v) for v in (1, chance, rows.targets > 0)])
-    total, expected, hits = sums[:, sums[0] > 0]
+    starts = [0]
+    for edge in range(1, bins):  # a share of very few rows is noise, so thin bins are joined
+        if min(sums[0, starts[-1] : edge].sum(), sums[0, edge:].sum()) >= _FEWEST_ROWS:
+            starts.append(edge)
+    total, expected, hits = np.add.reduceat(sums, starts, axis=1)
     low, high = stats.beta.interval(0.95, hits + 0.5, total - hits + 0.5)
     share = hits / total
     return expected / total, share, np.minimum(low, share), np.maximum(high, share)
@@ -199,10 +206,10 @@ def _pit_histogram(posterior: Posterior, ax: Axes | None, bins: int) -> Axes:
     below = [weights @ np.clip((edge - low) / width, 0, 1) for edge in edges[1:-1]]
     density = np.diff([0, *below, total]) * bins / total
     ax = _axes(ax)
-    ax.bar(edges[:-1], density, 1 / bins, align="edge", edgecolor="white", color="C0", alpha=0.8)
+    ax.bar(edges[:-1], density, 1 / bins, align="edge", edgecolor="white", color="C0", alpha=0.55)
     draws = max(round(total), 1)
     band = np.multiply(stats.binom.interval(0.95, draws, 1 / bins), bins / draws)
-    ax.axhspan(*band, color="0.88", zorder=0)
+    ax.axhspan(*band, color="0.85", zorder=0)
     ax.axhline(1, **_GUIDE)
     ax.set(xlim=(0, 1), xlabel="Predicted probability of a lower target (PIT)")
     ax.set(ylabel="Density, with 95% band if calibrated", title="Leave-one-out calibration")

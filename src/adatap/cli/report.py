@@ -14,6 +14,8 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from adatap import __version__, plots
+from adatap.cli.status import printable
+from adatap.cli.terminal import _data_facts, _fit_facts
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
@@ -26,9 +28,9 @@ dl { margin: 1rem 0 } dd { margin: 0 } dt, small, figcaption, footer { color: #5
 .headline b { display: block; font-size: 1.5rem }
 .facts div { display: grid; grid-template-columns: 9rem 1fr; padding: .1rem 0 }
 .alert { padding: .7rem 1rem; background: #fdecea; color: #8c1d18; border-radius: 6px }
-.figures { display: grid; gap: 1.5rem;
-  grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr)) }
-figure { margin: 0; max-width: 40rem } img { width: 100% } figcaption, footer { font-size: .85rem }
+.figures { columns: 26rem 2; column-gap: 1.5rem } img { width: 100% }
+figure { margin: 0; padding-top: 1rem; max-width: 40rem; break-inside: avoid }
+figcaption, footer { font-size: .85rem }
 .table { overflow-x: auto } table { border-collapse: collapse; width: 100% }
 th, td { padding: .25rem .6rem; border-bottom: 1px solid #dde2e9; text-align: right }
 td { font-variant-numeric: tabular-nums; white-space: nowrap }
@@ -43,7 +45,7 @@ _ROWS_DRAWN = 25
 def write_report(estimator: Any, summary: dict[str, Any], path: str | Path) -> None:
     """Write the page for a fitted estimator; `summary` is the JSON object of `adatap fit`."""
     table = estimator.summary()
-    title = _text(f"Model of {summary['target']}")
+    title = _text(_title(summary))
     alert = '<p class="alert"><b>The fit did not converge.</b> Do not rely on these numbers.</p>'
     lines = [
         '<!doctype html><html lang="en"><head><meta charset="utf-8">',
@@ -52,7 +54,7 @@ def write_report(estimator: Any, summary: dict[str, Any], path: str | Path) -> N
         f"<title>{title}</title><style>{_STYLE}</style></head><body><h1>{title}</h1>",
         "" if summary["converged"] else alert,
         _headline(summary),
-        _facts(estimator, summary),
+        _facts(summary),
         '<div class="figures">',
         *_figures(estimator, table),
         "</div>",
@@ -63,64 +65,61 @@ def write_report(estimator: Any, summary: dict[str, Any], path: str | Path) -> N
 
 
 def _text(value: Any) -> str:
-    """Escaped, with control characters spelled out."""
-    return escape("".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)))
-
-
-def _score(value: float | None) -> str:
-    """JSON has no infinity, so a summary may hold None in its place."""
-    return "undefined" if value is None else f"{value:,.2f}"
+    return escape(printable(str(value)))
 
 
 def _headline(summary: dict[str, Any]) -> str:
     loo, rows = summary["loo"], summary["n_rows"]
+    evidence = "mean over classes" if len(summary.get("classes", ())) > 2 else "higher is better"
     cards = [
-        ("Rows", f"{rows:,}", "used in the fit"),
-        ("Log evidence", _score(summary["log_evidence"]), "higher is better"),
-        ("Leave-one-out log score", _score(loo["elpd"]), f"standard error {_score(loo['se'])}"),
+        ("Log evidence", f"{summary['log_evidence']:,.2f}", evidence),
+        ("Leave-one-out log score", f"{loo['elpd']:,.2f}", f"standard error {loo['se']:,.2f}"),
     ]
-    if loo.get("errors") is not None:
-        cards.append(("Leave-one-out errors", f"{loo['errors']:,.10g}", "rows misclassified"))
-    cards.append(("Converged", "yes" if summary["converged"] else "NO", ""))
+    if "errors" in loo:
+        share = f"{loo['errors'] / rows:.1%}"
+        cards.append(("Leave-one-out error", share, f"{loo['errors']:,} of {rows:,} rows"))
+    if "dispersion" in loo:
+        cards.append(
+            ("Dispersion", f"{loo['dispersion']:,.2f}", "well above 1: intervals too narrow")
+        )
+    verdict = ("yes", "") if summary["converged"] else ("NO", _text(summary["status"]))
+    cards.append(("Converged", *verdict))
     items = (f"<div><dt>{a}</dt><dd><b>{b}</b><small>{c}</small></dd></div>" for a, b, c in cards)
     return f'<dl class="headline">{"".join(items)}</dl>'
 
 
-def _facts(estimator: Any, summary: dict[str, Any]) -> str:
-    facts = {}
-    for name in ("likelihood", "prior", "kernel"):
-        if (value := getattr(estimator, f"{name}_", None)) is not None:
-            parts = value if isinstance(value, list) else getattr(value, "kernels", [value])
-            facts[name.capitalize()] = "; ".join(dict.fromkeys(map(repr, parts)))
-    if len(classes := getattr(estimator, "classes_", ())) > 2:
-        facts["Classes"] = f"{', '.join(map(str, classes))}: each against the rest"
-    elif "positive" in summary and len(classes):
-        facts["Classes"] = f"{summary['positive']} against {summary['negative']}"
-    if left_out := summary.get("n_incomplete_rows"):
-        cells = ", ".join(f"{n:,} in {name}" for name, n in summary["missing_cells"].items())
-        facts["Left out"] = f"{left_out:,} incomplete rows (missing: {cells})"
-    facts["Dropped"] = ", ".join(summary.get("dropped", ()))
-    columns = summary.get("columns", {})
-    facts["Reference levels"] = ", ".join(f"{name}={x[0]}" for name, x in columns.items() if x)
-    items = (f"<div><dt>{k}</dt><dd>{_text(v)}</dd></div>" for k, v in facts.items() if v)
+def _title(summary: dict[str, Any]) -> str:
+    title = f"Model of {summary['target']}"
+    if "positive" in summary:
+        return f"{title}: {summary['positive']} against {summary['negative']}"
+    return f"{title}: each class against the rest" if "classes" in summary else title
+
+
+def _facts(summary: dict[str, Any]) -> str:
+    """What the terminal says of the data and the model; the scores are in the headline."""
+    facts = _data_facts(summary) | _fit_facts(summary)
+    items = (
+        f"<div><dt>{label}</dt><dd>{_text(text)}</dd></div>"
+        for label, text in facts.items()
+        if label not in ("Log evidence", "Leave-one-out")
+    )
     return f'<dl class="facts">{"".join(items)}</dl>'
 
 
 def _figures(estimator: Any, table: pd.DataFrame) -> list[str]:
-    figures = []
+    caption = "Each row is predicted without itself. A calibrated model follows the dashed line."
+    figures = [_figure(plots.calibration, estimator, caption)]
     if not hasattr(estimator, "kernel_"):
         groups = len(estimator.posterior_) if isinstance(estimator.posterior_, list) else 1
         rows = min(estimator.n_features_in_, _ROWS_DRAWN)
         height = max(1.4 + rows * (0.14 + 0.08 * groups), 4.2)
         draw = partial(plots.coefficients, max_features=_ROWS_DRAWN, standardize=True)
         caption = "The effect of one standard deviation of each column, so that columns compare."
-        figures.append(_figure(draw, estimator, caption, height))
+        figures.insert(0, _figure(draw, estimator, caption, height))
         if "inclusion_probability" in table:
             draw = partial(plots.inclusion, max_features=_ROWS_DRAWN)
-            caption = "Correlated columns can share the probability of one effect."
+            caption = "A column that the data say nothing about stays at prior.density."
             figures.append(_figure(draw, estimator, caption, height))
-    caption = "Each row is predicted without itself. A calibrated model follows the dashed line."
-    figures.append(_figure(plots.calibration, estimator, caption))
     caption = "The distance from a fixed point at each step of the last solve."
     return [*figures, _figure(plots.convergence, estimator, caption)]
 
@@ -132,7 +131,10 @@ def _figure(draw: Callable[..., Any], estimator: Any, caption: str, height: floa
     with style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does")
         figure = Figure(figsize=(6.4, height), layout="constrained")
-        title = _text(draw(estimator, figure.subplots()).get_title())
+        try:
+            title = _text(draw(estimator, figure.subplots()).get_title())
+        except ValueError as error:
+            return f'<p class="alert">This plot cannot be drawn: {_text(error)}</p>'
         figure.savefig(image, format="svg", metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
     return f'<figure><img alt="{title}" src="{source}"><figcaption>{caption}</figcaption></figure>'
@@ -158,6 +160,8 @@ def _table(table: pd.DataFrame, *, linear: bool) -> str:
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if pd.isna(value):
         return ""
     return f"{value:#.4g}".rstrip(".") if isinstance(value, float) else _text(value)
