@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from adatap.formats import ColumnEncoding, Table, read_table, two_classes
+from adatap.formats.encoding import ColumnEncoding
+from adatap.formats.labels import read_classes
+from adatap.formats.reader import read_table
+from adatap.formats.table import Table
 
 
 def table(**columns):
@@ -52,18 +55,18 @@ def test_identifiers_and_empty_columns_are_refused_with_the_remedy():
     "labels", [[1, 0, 1], [1, -1, 1], ["True", "false", "TRUE"], ["yes", "No", "Yes"], list("+-+")]
 )
 def test_codings_of_two_classes_agree(labels):
-    assert_array_equal(two_classes(table(y=labels), "y").signs, [1, -1, 1])
-    flipped = two_classes(table(y=labels), "y", positive=str(labels[1]).upper())
-    assert_array_equal(flipped.signs, [-1, 1, -1])
+    assert_array_equal(read_classes(table(y=labels), "y").indices, [1, 0, 1])
+    flipped = read_classes(table(y=labels), "y", positive=str(labels[1]).upper())
+    assert_array_equal(flipped.indices, [0, 1, 0])
 
 
 @pytest.mark.parametrize(
     ("labels", "message"),
-    [([0, 0.5], "line 3.*not a class"), ([0, 0, 1, 1, 2], "'2' is on line 6"), ([1, 1], "has 1")],
+    [([0, 0.5], "line 3.*not a class"), ([0, 1, 2, 3, 4], "5 in 5 rows"), ([1, 1], "has 1")],
 )
 def test_other_targets_are_refused(labels, message):
     with pytest.raises(ValueError, match=message):
-        two_classes(table(y=labels), "y")
+        read_classes(table(y=labels), "y")
 
 
 def test_public_tables(data):

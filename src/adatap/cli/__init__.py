@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 import typer
 
+from adatap.cli.compare import compare
 from adatap.cli.fit import fit
-from adatap.cli.status import BAD_INPUT
+from adatap.cli.predict import predict
+from adatap.cli.status import BAD_INPUT, tell
 
 __all__ = ["main"]
 
@@ -18,6 +20,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(fit)
+app.command()(predict)
+app.command()(compare)
 
 
 @app.callback()
@@ -36,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = error.format_message()
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    except ValueError as error:
+    except (ValueError, MemoryError) as error:
         message = str(error)
-    print("adatap: error:", " ".join(message.splitlines()), file=sys.stderr)
+    tell("error", message)
     return BAD_INPUT

@@ -1,32 +1,51 @@
 """`adatap fit`: its options, and the steps from a table to a printed summary."""
 
-import json
-import sys
-import warnings
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from adatap.cli.status import NOT_CONVERGED
+from adatap.cli.options import Decimal, Encoding, Json, Separator, SkipRows
+from adatap.cli.status import NOT_CONVERGED, plain_warnings
+
+if TYPE_CHECKING:
+    from adatap.cli.dataset import Dataset
+    from adatap.formats.table import Table
 
 
 class Example(StrEnum):
     BREAST_CANCER = "breast-cancer"
 
 
-File = Annotated[Path | None, Argument(metavar="FILE", help="A CSV, TSV or xlsx table.")]
-Target = Annotated[str | None, Option(metavar="COLUMN", help="The column of two classes.")]
+def _text(metavar: str, description: str) -> Any:
+    return Option(metavar=metavar, help=description)
+
+
+File = Annotated[Path | None, Argument(metavar="FILE", help="A CSV, TSV, xlsx or Parquet table.")]
+Target = Annotated[str | None, _text("COLUMN", "The column to predict.")]
 Bundled = Annotated[Example | None, Option(help="Fit bundled data instead of a file.")]
-Drop = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave out a column; repeatable.")]
-Positive = Annotated[str | None, Option(metavar="LABEL", help="The class to predict.")]
-Separator = Annotated[str | None, Option(metavar="C", help="The field separator, or 'tab'.")]
-Decimal = Annotated[str | None, Option(metavar="C", help="The decimal mark, '.' or ','.")]
-SkipRows = Annotated[int | None, Option(metavar="N", help="The number of lines above the header.")]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding, if not UTF-8.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Drop = Annotated[list[str] | None, _text("COLUMN", "Leave out a column; repeatable.")]
+Offset = Annotated[str | None, _text("COLUMN", "Added to the predictor, such as log exposure.")]
+Weight = Annotated[str | None, _text("COLUMN", "How many times each row counts.")]
+Prior = Annotated[
+    str | None, _text("NAME", "gaussian (default), spike-and-slab, laplace, exponential or ising.")
+]
+Likelihood = Annotated[
+    str | None,
+    _text("NAME", "probit, logistic, poisson, gaussian or student-t. Default: by the target."),
+]
+Kernel = Annotated[
+    str | None, _text("NAME", "Fit a Gaussian process: rbf, matern or rational-quadratic.")
+]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Hold a parameter fixed: prior.density=0.05."),
+]
+Positive = Annotated[str | None, _text("LABEL", "Which of two classes to predict.")]
+Save = Annotated[Path | None, _text("MODEL", "Save the model, for predict and compare.")]
+Report = Annotated[Path | None, _text("PAGE.html", "Write a self-contained page with plots.")]
 
 
 def fit(
@@ -34,43 +53,101 @@ def fit(
     target: Target = None,
     example: Bundled = None,
     drop: Drop = None,
+    offset: Offset = None,
+    weight: Weight = None,
+    prior: Prior = None,
+    likelihood: Likelihood = None,
+    kernel: Kernel = None,
+    settings: Settings = None,
     positive: Positive = None,
     separator: Separator = None,
     decimal: Decimal = None,
     skip_rows: SkipRows = None,
     encoding: Encoding = None,
+    save: Save = None,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
-    """Fit a Bayesian probit classifier to a table."""
-    from adatap.cli.examples import breast_cancer
-    from adatap.cli.summary import summarise
-    from adatap.cli.terminal import print_summary
-    from adatap.formats import read_table
+    """Fit a Bayesian model to a table, and learn its hyperparameters."""
+    _check_outputs(file, save, report)
+    reading = {
+        "separator": separator,
+        "decimal": decimal,
+        "skip_rows": skip_rows,
+        "encoding": encoding,
+    }
+    others = [name for name in (offset, weight) if name is not None]
+    table, target = _read(file, target, example, others, drop or [], reading)
 
-    if example is not None:
-        if any(x is not None for x in (file, target, separator, decimal, skip_rows, encoding)):
-            raise ValueError("--example takes no FILE, --target or option for reading a file")
-        table, target = breast_cancer(drop or ())
-    elif file is None or not (target and target.strip()):
-        raise ValueError("give FILE --target COLUMN, or --example breast-cancer")
-    else:
-        table = read_table(
-            file,
-            [target],
-            drop=drop or (),
-            separator=separator,
-            decimal=decimal,
-            skip_rows=skip_rows,
-            encoding=encoding,
-        )
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("default")
-        summary = summarise(table, target, positive=positive)
-    if as_json:
-        print(json.dumps(summary, indent=2, allow_nan=False))
-    else:
-        print_summary(summary)
-    for warning in caught:
-        print("adatap: warning:", warning.message, file=sys.stderr)
+    from adatap.cli.dataset import prepare
+
+    data = prepare(
+        table, target, offset=offset, weight=weight, likelihood=likelihood, positive=positive
+    )
+    with plain_warnings():
+        estimator, summary = _fit(data, prior, kernel, settings or [])
+        _write(estimator, summary, save, report, as_json)
     if not summary["converged"]:
         raise typer.Exit(NOT_CONVERGED)
+
+
+def _check_outputs(file: Path | None, save: Path | None, report: Path | None) -> None:
+    """Refuse before a long fit what would fail, or destroy the data, after it."""
+    taken = {file.resolve(): "FILE"} if file else {}
+    for option, path in {"--save": save, "--report": report}.items():
+        if path is None:
+            continue
+        if path.is_dir() or not path.parent.is_dir():
+            raise ValueError(f"{option} {path} must name a file in a folder that exists")
+        if (other := taken.setdefault(path.resolve(), option)) != option:
+            raise ValueError(f"{option} {path} would overwrite {other}. Give another name")
+
+
+def _read(
+    file: Path | None,
+    target: str | None,
+    example: Example | None,
+    others: list[str],
+    drop: list[str],
+    reading: dict[str, Any],
+) -> tuple["Table", str]:
+    from adatap.cli.examples import breast_cancer
+    from adatap.formats.reader import read_table
+
+    if example is not None:
+        if any(value is not None for value in (file, target, *reading.values())):
+            raise ValueError("--example takes no FILE, --target or option for reading a file")
+        return breast_cancer(drop)
+    if file is None or not (target and target.strip()):
+        raise ValueError("give FILE --target COLUMN, or --example breast-cancer")
+    return read_table(file, [target, *others], drop=drop, **reading), target
+
+
+def _fit(
+    data: "Dataset", prior: str | None, kernel: str | None, settings: list[str]
+) -> tuple[Any, dict[str, Any]]:
+    from adatap.cli.models import fit_estimator
+    from adatap.cli.progress import progress_bar
+    from adatap.cli.summary import summarise
+
+    with progress_bar():
+        estimator = fit_estimator(data, prior=prior, kernel=kernel, settings=settings)
+    return estimator, summarise(estimator, data)
+
+
+def _write(
+    estimator: Any, summary: dict[str, Any], save: Path | None, report: Path | None, as_json: bool
+) -> None:
+    from adatap import formats
+    from adatap.cli.terminal import print_json, print_summary
+
+    if save is not None:
+        formats.save(estimator, save)
+    if report is not None:
+        from adatap.cli.report import write_report
+
+        write_report(estimator, summary, report)
+    if as_json:
+        print_json(summary)
+    else:
+        print_summary(summary)

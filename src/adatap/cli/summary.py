@@ -1,55 +1,83 @@
 """A fit as plain data, which is both the JSON output and what the terminal shows."""
 
-from statistics import NormalDist
+import warnings
 from typing import Any
 
 import numpy as np
 
-from adatap.cli.probit import fit_probit
-from adatap.formats import ColumnEncoding, Table, two_classes
-from adatap.formats.labels import blank_missing_labels
-from adatap.formats.table import find_name
+from adatap.cli.dataset import Dataset
+from adatap.cli.scores import dispersion, misclassified, row_scores, total_and_error
 
-_HALF_WIDTH = NormalDist().inv_cdf(0.975)
+_OVERDISPERSED = 2.0
 
 
-def summarise(table: Table, target: str, *, positive: str | None) -> dict[str, Any]:
-    """Fit the complete rows of `table`, and describe the data and the result."""
-    target = find_name(target, table.columns)
-    rows, missing = blank_missing_labels(table, target).complete()
-    classes = two_classes(rows, target, positive=positive)
-    encoding = ColumnEncoding.from_table(rows, exclude=[target])
-    posterior, mean, std, scale = fit_probit(encoding.apply(rows), classes.signs)
+def summarise(estimator: Any, data: Dataset) -> dict[str, Any]:
+    """Describe the data and the result, and add to `table_` what `compare` needs."""
+    scores = row_scores(estimator, data.targets)
+    weights = np.ones(len(scores)) if data.weights is None else data.weights
+    loo = dict(zip(("elpd", "se"), total_and_error(scores, weights), strict=True))
+    if data.record["kind"] == "classes":
+        loo["errors"] = misclassified(estimator, data.targets)
+    if data.record["kind"] == "counts":
+        loo["dispersion"] = dispersion(estimator, data.targets, weights)
+        _check_dispersion(loo["dispersion"])
+    outcome = _outcome(estimator)
+    summary = data.record | {key: estimator.table_[key] for key in ("model", "prior", "kernel")}
+    summary |= outcome | {"loo": loo, "fixed": estimator.table_["fixed"]}
+    estimator.table_ |= outcome | {"scores": scores, "row_weights": weights}
+    return summary | {"parameters": _parameters(estimator)} | _coefficients(estimator, data)
+
+
+def _check_dispersion(ratio: float) -> None:
+    if ratio > _OVERDISPERSED:
+        warnings.warn(
+            f"the counts vary {ratio:.1f} times as much as the Poisson model expects, so its "
+            "intervals are too narrow. --likelihood student-t or gaussian learns the spread",
+            stacklevel=1,
+        )
+
+
+def _each(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _outcome(estimator: Any) -> dict[str, Any]:
+    posteriors = _each(estimator.posterior_)
+    status = "converged" if estimator.converged_ else "evidence search stopped short"
     return {
-        "target": target,
-        "positive": classes.positive,
-        "negative": classes.negative,
-        "n_rows": len(rows),
-        "n_positive": int(np.sum(classes.signs > 0)),
-        "n_incomplete_rows": len(table) - len(rows),
-        "missing_cells": missing,
-        **encoding.to_dict(),
-        "converged": bool(posterior.converged),
-        "status": posterior.status,
-        "n_iter": int(posterior.n_iter),
-        "log_evidence": float(posterior.log_z),
-        "loo": {
-            "elpd": float(posterior.loo.elpd),
-            "se": float(posterior.loo.se),
-            "errors": int(np.sum(classes.signs * posterior.loo.mean <= 0)),
-        },
-        "intercept": _estimate(mean[-1], std[-1]),
-        "coefficients": [
-            {"name": name, **_estimate(mean[i], std[i]), "scale": float(scale[i])}
-            for i, name in enumerate(encoding.feature_names)
-        ],
+        "converged": bool(estimator.converged_),
+        "status": next((p.status for p in posteriors if not p.converged), status),
+        "n_iter": max(int(posterior.n_iter) for posterior in posteriors),
+        "log_evidence": float(np.mean(estimator.log_evidence_)),
     }
 
 
-def _estimate(mean: float, std: float) -> dict[str, float]:
-    return {
-        "mean": float(mean),
-        "std": float(std),
-        "lower": float(mean - _HALF_WIDTH * std),
-        "upper": float(mean + _HALF_WIDTH * std),
-    }
+def _parameters(estimator: Any) -> dict[str, Any]:
+    """The hyperparameters under the names that --set takes; past two classes, a list of each."""
+    found: dict[str, list[float]] = {}
+    for kind in ("prior", "kernel", "likelihood"):
+        part = getattr(estimator, f"{kind}_", [])
+        for each in _each(getattr(part, "kernels", part)):
+            for name, value in each.get_params().items():
+                name = name.rsplit("__", 1)[-1].replace("constant_value", "variance")
+                if isinstance(value, int | float):
+                    found.setdefault(f"{kind}.{name}", []).append(float(value))
+    return {name: values if len(values) > 1 else values[0] for name, values in found.items()}
+
+
+def _coefficients(estimator: Any, data: Dataset) -> dict[str, Any]:
+    if not hasattr(estimator, "coef_"):
+        return {"intercept": None, "coefficients": []}
+    table = estimator.summary()
+    size = data.features.abs().max().replace(0, 1)  # so that no square overflows
+    scales = ((data.features / size).std(ddof=0) * size).replace(0, 1)
+    rows, intercepts = [], []
+    for position, (key, values) in enumerate(table.iterrows()):
+        group, name = ({"class": str(key[0])}, key[1]) if isinstance(key, tuple) else ({}, key)
+        row = group | {column: float(value) for column, value in values.items()}
+        if (position + 1) % (len(scales) + 1):  # the intercept closes each class's rows
+            rows.append({"name": name} | row | {"scale": float(scales[name])})
+        else:
+            intercepts.append(row)
+    intercept = intercepts[0] if len(intercepts) == 1 else intercepts
+    return {"intercept": intercept, "coefficients": rows}

@@ -1,4 +1,4 @@
-"""A target column as two classes."""
+"""A target column as classes."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,53 +9,53 @@ from adatap.formats.cells import MISSING, number
 from adatap.formats.table import Table, find_name, fold, is_text, level_indices, levels, listing
 from adatap.numerics.arrays import Array
 
+_MARKERS = MISSING - {"none"}  # beside mild and severe, none is a class
+
 
 class Classes(NamedTuple):
-    """`signs` is +1 in the rows of the positive class and -1 in the others."""
+    """The labels, and the position of each row's among them. Of two, the second is positive."""
 
-    signs: Array
-    negative: str
-    positive: str
+    labels: list[str]
+    indices: Array
 
 
 def blank_missing_labels(table: Table, target: str) -> Table:
-    """Where a text target has two labels beside markers such as NA, those mean missing."""
+    """Where a text target has two or more labels beside markers such as NA, those mean missing."""
     name = find_name(target, table.columns)
     column = table.columns[name]
     if not is_text(column):
         return table
-    labels = [label for label in levels(column) if fold(label) not in MISSING]
-    if len(labels) != 2:
+    labels = [label for label in levels(column) if fold(label) not in _MARKERS]
+    if len(labels) < 2:
         return table
     column = np.where(level_indices(column, labels) < 0, "", column)
     return replace(table, columns=table.columns | {name: column})
 
 
-def two_classes(table: Table, target: str, *, positive: str | None = None) -> Classes:
-    """The classes of a target with no missing cell.
+def read_classes(table: Table, target: str, *, positive: str | None = None) -> Classes:
+    """The classes of a target with no missing cell, in sorted order.
 
-    By default the positive one is the larger number, or the later word in the alphabet (which
-    is yes, true, positive), or + against -.
+    Of two, the positive one is by default the larger number, or the later word in the alphabet
+    (which is yes, true, positive), or + against -.
     """
     labels, indices = _labels(table, target)
-    if len(labels) != 2:
-        rarest = int(np.bincount(indices).argmin())
-        where = f"; {labels[rarest]!r} is on line {table.lines[indices == rarest][0]}"
+    if not 2 <= len(labels) <= max(3, len(indices) / 2):
         raise ValueError(
-            f"the target {target!r} must have two classes, but it has {len(labels)}: "
-            f"{listing(labels, 6)}{where if len(labels) > 2 else ''}"
+            f"the target {target!r} must have two or more classes that recur, but it has "
+            f"{len(labels)} in {len(indices)} rows: {listing(labels, 6)}"
         )
-    chosen = 0 if labels == ["+", "-"] else 1
+    flip = labels == ["+", "-"]
     if positive is not None:
         matches = [index for index, label in enumerate(labels) if _same(label, positive)]
+        if len(labels) > 2:
+            raise ValueError(f"--positive needs two classes, but there are {listing(labels)}")
         if not matches:
             raise ValueError(f"--positive {positive!r} is neither of the classes {listing(labels)}")
-        chosen = matches[0]
-    return Classes(np.where(indices == chosen, 1.0, -1.0), labels[1 - chosen], labels[chosen])
+        flip = matches[0] == 0
+    return Classes(labels[::-1], 1 - indices) if flip else Classes(labels, indices)
 
 
-def _labels(table: Table, target: str) -> tuple[list[str], Array]:
-    """The sorted labels, and the position of each row's among them."""
+def _labels(table: Table, target: str) -> Classes:
     column = table[target]
     if is_text(column):
         labels = levels(column)
@@ -68,9 +68,9 @@ def _labels(table: Table, target: str) -> tuple[list[str], Array]:
     for row in np.flatnonzero(bad)[:1]:
         raise ValueError(
             f"line {table.lines[row]}, column {target!r}: {str(column[row])!r} is not a class. "
-            "The target must hold two whole numbers or two words"
+            "Classes are whole numbers or words"
         )
-    return labels, indices
+    return Classes(labels, indices)
 
 
 def _same(label: str, given: str) -> bool:

@@ -1,4 +1,4 @@
-"""The one place where a user's CSV, TSV or xlsx file becomes typed columns."""
+"""The one place where a user's CSV, TSV, xlsx or Parquet file becomes typed columns."""
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
@@ -8,6 +8,7 @@ import numpy as np
 
 from adatap.formats.cells import decimal_mark, typed_column
 from adatap.formats.layout import Layout, find_layout
+from adatap.formats.parquet import parquet_reading
 from adatap.formats.rows import Reading, sheet_readings, text_readings
 from adatap.formats.table import Table, find_name
 
@@ -18,6 +19,7 @@ def read_table(
     *,
     drop: Sequence[str] = (),
     only_required: bool = False,
+    text: Sequence[str] = (),
     separator: str | None = None,
     decimal: str | None = None,
     skip_rows: int | None = None,
@@ -28,6 +30,7 @@ def read_table(
     The separator, the header row and the decimal mark are found where the file allows only one
     answer; otherwise a ValueError names the cell and the option that settles it. Columns in
     `drop`, or with `only_required` all but the required, are not typed and may hold anything.
+    Columns in `text` are known to hold categories, and stay text whatever their cells look like.
     `skip_rows` is the number of lines above the header. `encoding` is UTF-8 by default.
     """
     if isinstance(required, str) or not required or not all(name.strip() for name in required):
@@ -36,13 +39,24 @@ def read_table(
         raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}")
     if skip_rows is not None and skip_rows < 0:
         raise ValueError(f"--skip-rows must be 0 or more, not {skip_rows}")
-    readings = _readings(Path(path), separator, skip_rows or 0, encoding)
-    layout = find_layout(readings, required, search=skip_rows is None)
+    if Path(path).suffix.lower() in (".parquet", ".pq"):
+        if (separator, skip_rows, encoding) != (None, None, None):
+            raise ValueError("a Parquet file takes no --separator, --skip-rows or --encoding")
+        layout = Layout(parquet_reading(Path(path)), 0)
+    else:
+        readings = _readings(Path(path), separator, skip_rows or 0, encoding)
+        layout = find_layout(readings, required, search=skip_rows is None)
     cells, dropped = _select(layout, required, drop, only_required)
     lines = [row.line for row in layout.body]
-    mark = decimal or decimal_mark(cells, lines, layout.reading.separator)
-    columns = {name: typed_column(name, column, lines, mark) for name, column in cells.items()}
-    return Table(columns, np.array(lines), dropped)
+    words = {find_name(name, cells) for name in text}
+    typed = {name: column for name, column in cells.items() if name not in words}
+    mark = decimal or decimal_mark(typed, lines, layout.reading.separator)
+    columns = {
+        name: typed_column(name, column, lines, mark) if name in typed else np.array(column, object)
+        for name, column in cells.items()
+    }
+    empty = sum(layout.header.line < line < lines[-1] for line in layout.reading.empty)
+    return Table(columns, np.array(lines), dropped, empty)
 
 
 def _readings(
@@ -51,8 +65,8 @@ def _readings(
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xlsm"):
         return sheet_readings(path, skip_rows=skip_rows)
-    if suffix in (".xls", ".ods", ".parquet", ".gz", ".zip"):
-        raise ValueError(f"{suffix} files are not read. Save {path} as CSV, TSV or xlsx")
+    if suffix in (".xls", ".ods", ".gz", ".zip"):
+        raise ValueError(f"{suffix} files are not read. Save {path} as CSV, TSV, xlsx or Parquet")
     return text_readings(path, separator=separator, skip_rows=skip_rows, encoding=encoding)
 
 

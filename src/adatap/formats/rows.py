@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,13 +20,14 @@ class Row(NamedTuple):
 class Reading(NamedTuple):
     """One way to see a file as rows: under a separator, or as one sheet of a workbook.
 
-    Empty rows are left out. `fault` says why the rows end before the file does.
+    `empty` has the lines of empty rows, which are left out. `fault` says why the rows end early.
     """
 
     rows: list[Row]
     separator: str | None = None
     sheet: str | None = None
     fault: str | None = None
+    empty: Sequence[int] = ()
 
 
 class StoredNumber(str):
@@ -63,16 +64,18 @@ def _lines(path: Path, encoding: str) -> list[str]:
 
 def _split(lines: list[str], separator: str, skip_rows: int) -> Reading:
     reader = csv.reader(lines[skip_rows:], delimiter=separator, skipinitialspace=True, strict=True)
-    rows, line = [], skip_rows + 1
+    rows, empty, line = [], [], skip_rows + 1
     try:
         for fields in reader:
             cells = list(map(str.strip, fields))
             if any(cells):
                 rows.append(Row(line, cells))
+            else:
+                empty.append(line)
             line = skip_rows + reader.line_num + 1
     except csv.Error as error:
         return Reading(rows, separator, fault=f"line {line} has a stray or open quote ({error})")
-    return Reading(rows, separator)
+    return Reading(rows, separator, empty=empty)
 
 
 def sheet_readings(path: Path, *, skip_rows: int) -> list[Reading]:
@@ -86,20 +89,22 @@ def sheet_readings(path: Path, *, skip_rows: int) -> list[Reading]:
         try:
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # some writers state a range smaller than the data
-                readings.append(Reading(_sheet_rows(sheet, skip_rows), sheet=sheet.title))
+                readings.append(_sheet_reading(sheet, skip_rows))
         except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
             raise ValueError(f"{path} is not a readable xlsx workbook ({error})") from None
     return readings
 
 
-def _sheet_rows(sheet: Any, skip_rows: int) -> list[Row]:
+def _sheet_reading(sheet: Any, skip_rows: int) -> Reading:
     rows = [
         Row(line, [_cell(value) for value in values])
         for line, values in enumerate(sheet.iter_rows(values_only=True), start=1)
         if line > skip_rows
     ]
     width = max((len(row.cells) for row in rows), default=0)
-    return [Row(line, cells + [""] * (width - len(cells))) for line, cells in rows if any(cells)]
+    filled = [Row(line, cells + [""] * (width - len(cells))) for line, cells in rows if any(cells)]
+    empty = [line for line, cells in rows if not any(cells)]
+    return Reading(filled, sheet=sheet.title, empty=empty)
 
 
 def _cell(value: object) -> str:

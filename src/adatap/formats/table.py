@@ -15,12 +15,14 @@ class Table:
     """Columns by name, the line of the file on which each row starts, and the names left unread.
 
     A column of numbers is float64, with NaN for a missing cell. A column of text is an object
-    array of strings, with "" for a missing cell.
+    array of strings, with "" for a missing cell. `n_empty` counts the empty rows that were
+    skipped between the others.
     """
 
     columns: dict[str, Array]
     lines: Array
     dropped: tuple[str, ...] = ()
+    n_empty: int = 0
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -44,8 +46,21 @@ class Table:
         if not keep.any():
             worst = max(counts, key=counts.__getitem__)
             raise ValueError(f"no row is complete; {worst!r} misses most. {drop_remedy(worst)}")
+        return self.select(keep), counts
+
+    def select(self, keep: Array) -> "Table":
+        """The rows where `keep` is true."""
         columns = {name: column[keep] for name, column in self.columns.items()}
-        return replace(self, columns=columns, lines=self.lines[keep]), counts
+        return replace(self, columns=columns, lines=self.lines[keep])
+
+    def numbers(self, name: str) -> Array:
+        """A column that must not be text."""
+        column = self[name]
+        if is_text(column):
+            row = int(np.argmax(column != ""))
+            cell = f"line {self.lines[row]}, column {name!r}: {column[row][:80]!r}"
+            raise ValueError(f"{cell} is not a number")
+        return column
 
 
 def is_text(column: Array) -> bool:

@@ -1,0 +1,82 @@
+"""Gaussian processes by the name of their kernel, on standardised columns."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Matern, RationalQuadratic
+
+from adatap.cli.dataset import Dataset
+from adatap.cli.predictions import as_fitted
+from adatap.estimators import GaussianProcessClassifier, GaussianProcessRegressor
+from adatap.estimators.factors import factor_named, latent_scale
+from adatap.estimators.linear_fit import column_scaling
+from adatap.formats.table import listing
+
+KERNELS = {
+    "rbf": (RBF, {}),
+    "matern": (Matern, {"nu": 1.5}),
+    "rational-quadratic": (RationalQuadratic, {"alpha": 1.0}),
+}
+_REACH = {"variance": 1e4, "length_scale": 1e3, "alpha": 1e3}  # of the search, about its start
+
+
+def fit_gaussian_process(
+    data: Dataset, name: str, fixed: dict[str, float]
+) -> tuple[Any, dict[str, Any]]:
+    """The fitted estimator, and what `table_` must hold for it."""
+    if name not in KERNELS:
+        raise ValueError(f"--kernel must be one of {listing(KERNELS)}, not {name!r}")
+    held: dict[str, dict[str, float]] = {"kernel": {}, "likelihood": {}, "prior": {}}
+    for key, value in fixed.items():
+        part, parameter = key.split("__", 1)
+        held[part][parameter] = value
+    if held["prior"]:
+        raise ValueError("--set names a prior's parameter, but --kernel takes the prior's place")
+    weights = np.ones(len(data.targets)) if data.weights is None else data.weights
+    record: dict[str, Any] = {"model": f"{name} kernel"}
+    kernel = None  # the estimators' own RBF, for which they standardise
+    if name != "rbf" or held["kernel"]:
+        values = data.features.to_numpy()
+        centres, scales = column_scaling(values, weights, centre=True, scale=True)
+        record["standardised"] = {"centres": centres, "scales": scales}
+        kernel = _kernel(name, held["kernel"], np.count_nonzero(np.ptp(values, axis=0)))
+    likelihood, learn = _likelihood(data, weights, held["likelihood"])
+    if data.record["kind"] == "classes":
+        estimator: Any = GaussianProcessClassifier(kernel, likelihood=likelihood, learn=learn)
+    else:
+        estimator = GaussianProcessRegressor(
+            kernel, likelihood=likelihood, learn=learn, normalize_y=True
+        )
+    features = as_fitted(data.features, record)
+    return estimator.fit(features, data.targets, data.weights, offset=data.offsets), record
+
+
+def _kernel(name: str, held: dict[str, float], n_varying: int) -> Any:
+    """A constant times the named kernel, starting from the typical distance between rows."""
+    kind, shape = KERNELS[name]
+    values = {"variance": 1.0, "length_scale": float(np.sqrt(max(n_varying, 1)))} | shape
+    for key, value in held.items():
+        if key not in values:
+            raise ValueError(f"the kernel {name} has no parameter {key!r}, only {listing(values)}")
+        if value <= 0:
+            raise ValueError(f"kernel.{key} must be positive, but is {value:g}")
+    bounds = {
+        f"{key}_bounds": "fixed" if key in held else (value / _REACH[key], value * _REACH[key])
+        for key, value in values.items()
+        if key in _REACH
+    }
+    values |= held
+    amplitude = ConstantKernel(values.pop("variance"), bounds.pop("variance_bounds"))
+    return amplitude * kind(**values, **bounds)
+
+
+def _likelihood(data: Dataset, weights: Any, held: dict[str, float]) -> tuple[Any, Any]:
+    """The estimator's `likelihood` and `learn`."""
+    name = data.record["likelihood"]
+    if not held:
+        return name, ["kernel"] if data.record["kind"] == "classes" else "all"
+    offsets = 0.0 if data.offsets is None else data.offsets
+    spread = latent_scale(factor_named(name, "likelihood"), data.targets, weights, offsets).spread
+    likelihood = factor_named(name, "likelihood", spread, **held)
+    free = [] if data.record["kind"] == "classes" else likelihood.learnable
+    return likelihood, ["kernel", *(f"likelihood__{key}" for key in free if key not in held)]

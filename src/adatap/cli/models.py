@@ -1,0 +1,68 @@
+"""From --prior, --kernel and --set to a fitted estimator."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from adatap.cli.dataset import Dataset
+from adatap.estimators.factors import default_factors
+from adatap.estimators.linear import TAPClassifier, TAPRegressor
+from adatap.formats.table import fold
+
+
+def fit_estimator(
+    data: Dataset, *, prior: str | None, kernel: str | None, settings: list[str]
+) -> Any:
+    """The fitted estimator, whose `table_` says how to apply it to another table."""
+    fixed = _parse(settings)
+    prior, kernel = (name and fold(name).replace("_", "-") for name in (prior, kernel))
+    if kernel is None:
+        prior = "gaussian" if prior is None else prior
+        estimator, record = _fit_linear(data, prior, fixed), {"model": f"{prior} prior"}
+    elif prior is None:
+        from adatap.cli.kernels import fit_gaussian_process
+
+        estimator, record = fit_gaussian_process(data, kernel, fixed)
+    else:
+        raise ValueError("--kernel takes the place of --prior: give one of them")
+    if labels := data.record.get("classes"):
+        estimator.classes_ = np.array(labels)  # it was fitted to their positions
+    record["model"] += f", {data.record['likelihood']} likelihood"
+    held = {name.replace("__", "."): value for name, value in fixed.items()}
+    choices = {"prior": prior, "kernel": kernel, "fixed": held}
+    estimator.table_ = data.record | choices | record | {"fingerprint": data.fingerprint}
+    return estimator
+
+
+def _parse(settings: list[str]) -> dict[str, float]:
+    """Values under names such as prior__density."""
+    fixed = {}
+    for setting in settings:
+        name, _, text = setting.partition("=")
+        part, _, parameter = fold(name).replace("-", "_").partition(".")
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if part not in ("prior", "likelihood", "kernel") or not math.isfinite(value):
+            raise ValueError(
+                "--set takes NAME=VALUE, with a name that starts with prior., likelihood. or "
+                f"kernel. and a finite number, as in prior.density=0.05; not {setting!r}"
+            )
+        if (key := f"{part}__{parameter}") in fixed:
+            raise ValueError(f"--set gives {name} twice")
+        fixed[key] = value
+    return fixed
+
+
+def _fit_linear(data: Dataset, prior: str, fixed: dict[str, float]) -> Any:
+    if any(name.startswith("kernel__") for name in fixed):
+        raise ValueError("--set names a kernel's parameter, but there is no --kernel")
+    kind = TAPClassifier if data.record["kind"] == "classes" else TAPRegressor
+    factors = default_factors(prior, data.record["likelihood"], fixed)
+    if data.record["likelihood"] == "probit" and fixed.keys() & {"prior__variance", "prior__scale"}:
+        # Only the ratio of the two scales matters, so learning the noise would undo the setting.
+        factors["learn"] = [name for name in factors["learn"] if name.startswith("prior__")]
+    estimator = kind(**factors, standardize=prior != "ising")
+    return estimator.fit(data.features, data.targets, data.weights, offset=data.offsets)

@@ -1,0 +1,51 @@
+"""`adatap predict`: a saved model's predictions for a table, as CSV."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument
+
+from adatap.cli.options import Decimal, Encoding, Separator, SkipRows
+from adatap.cli.status import NOT_CONVERGED, plain_warnings, tell
+
+Saved = Annotated[Path, Argument(metavar="MODEL", help="A model saved by fit --save.")]
+File = Annotated[Path, Argument(metavar="FILE", help="A table with the model's columns.")]
+
+
+def predict(
+    model: Saved,
+    file: File,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    skip_rows: SkipRows = None,
+    encoding: Encoding = None,
+) -> None:
+    """Write predictions with uncertainties as CSV, one row for each row of FILE."""
+    from adatap.cli.predictions import inputs_of, predictions, usable_rows, write_csv
+    from adatap.formats import load
+    from adatap.formats.reader import read_table
+
+    estimator = load(model)
+    columns, offset = inputs_of(estimator, model)
+    table = read_table(
+        file,
+        [*columns.columns, *([offset] if offset else [])],
+        only_required=True,
+        text=[name for name, labels in columns.columns.items() if labels is not None],
+        separator=separator,
+        decimal=decimal,
+        skip_rows=skip_rows,
+        encoding=encoding,
+    )
+    usable, faults = usable_rows(table, columns, offset)
+    with plain_warnings():
+        write_csv(predictions(estimator, table.select(usable), columns, offset), usable)
+    if table.n_empty:
+        tell("note", f"{table.n_empty:,} wholly empty row(s) were skipped, and have no output row")
+    if faults:
+        left = f"{len(table) - usable.sum():,} of {len(table):,} output rows are left empty"
+        tell("warning", f"{left}: {'; '.join(faults)}")
+    if not estimator.converged_:
+        tell("warning", f"the fit in {model} did not converge: do not rely on these predictions")
+        raise typer.Exit(NOT_CONVERGED)

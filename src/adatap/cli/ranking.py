@@ -1,0 +1,74 @@
+"""Whether saved fits can be compared, and how they rank."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from adatap.cli.scores import total_and_error
+
+
+def rank(fits: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Named estimators, best leave-one-out score first. Differences are from the best."""
+    for name, estimator in fits:
+        if not hasattr(estimator, "table_"):
+            raise ValueError(
+                f"{name} was not saved by adatap fit, so nothing shows which data it saw. Fit it "
+                "with the command, or compare it in Python through adatap.formats.to_arviz"
+            )
+    records = [estimator.table_ | {"name": name} for name, estimator in fits]
+    for first, second in combinations(records, 2):
+        if cause := _mismatch(first, second):
+            raise ValueError(f"{first['name']} and {second['name']} cannot be compared: {cause}")
+    records.sort(key=lambda record: -total_and_error(record["scores"], record["row_weights"])[0])
+    best = records[0]
+    # Past two classes there is one evidence for each class against the rest, and none of the data.
+    comparable = all(len(record.get("classes", ())) <= 2 for record in records)
+    evidences = [record["log_evidence"] for record in records] if comparable else None
+    return {
+        "target": best["target"],
+        "n_rows": best["n_rows"],
+        "evidence_comparable": comparable,
+        "models": [_row(record, best, evidences) for record in records],
+    }
+
+
+def _mismatch(first: dict[str, Any], second: dict[str, Any]) -> str | None:
+    one, other = first["fingerprint"], second["fingerprint"]
+    if one["rows"] != other["rows"]:
+        return (
+            f"they were fitted to different rows ({first['n_rows']:,} and {second['n_rows']:,}). "
+            "Fit both to the same data, with the incomplete rows removed"
+        )
+    if one["targets"] != other["targets"]:
+        names = f"{first['target']!r} and {second['target']!r}"
+        return f"they were fitted to different data: the targets {names} differ"
+    if one["weights"] != other["weights"]:
+        return "their rows have different weights"
+    for name, digest in one["columns"].items():
+        if other["columns"].get(name, digest) != digest:
+            return f"they were fitted to different data: the column {name!r} differs"
+    if (first["kind"] == "real") != (second["kind"] == "real"):
+        names = f"{first['likelihood']} and {second['likelihood']}"
+        return f"of the likelihoods {names}, one gives densities and the other probabilities"
+    return None
+
+
+def _row(
+    record: dict[str, Any], best: dict[str, Any], evidences: list[float] | None
+) -> dict[str, Any]:
+    weights = record["row_weights"]
+    elpd, se = total_and_error(record["scores"], weights)
+    # Rows are paired, so what makes a row hard for every model cancels from the error.
+    with np.errstate(invalid="ignore"):
+        difference, error = total_and_error(record["scores"] - best["scores"], weights)
+    evidence = record["log_evidence"]
+    return {
+        "name": record["name"],
+        "model": record["model"],
+        "converged": record["converged"],
+        "loo": {"elpd": elpd, "se": se, "difference": difference, "difference_se": error},
+        "log_evidence": evidence if evidences else None,
+        "log_evidence_difference": evidence - max(evidences) if evidences else None,
+        "evidence_rank": 1 + sum(other > evidence for other in evidences) if evidences else None,
+    }

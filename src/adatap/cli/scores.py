@@ -1,0 +1,49 @@
+"""Leave-one-out scores of a fitted estimator, for any kind of target."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from adatap.numerics.arrays import Array
+
+
+def row_scores(estimator: Any, targets: Array) -> Array:
+    """The log predictive density of each row's target, had that row not been seen."""
+    if not isinstance(estimator.loo_, list):
+        return np.asarray(estimator.loo_.log_density)
+    return _class_scores(estimator.loo_, targets)[np.arange(len(targets)), targets]
+
+
+def misclassified(estimator: Any, targets: Array) -> int:
+    """The number of rows whose own class is not the likeliest one without them."""
+    if not isinstance(estimator.loo_, list):
+        return int(np.sum(estimator.loo_.log_density <= np.log(0.5)))
+    return int(np.sum(_class_scores(estimator.loo_, targets).argmax(axis=1) != targets))
+
+
+def total_and_error(scores: Array, weights: Array) -> tuple[float, float]:
+    """The weighted sum of the rows' scores, and its standard error sqrt(n var)."""
+    total = float(weights @ scores)
+    if not np.isfinite(total):
+        return total, float("inf")
+    return total, float(np.sqrt(weights @ (scores - total / weights.sum()) ** 2))
+
+
+def dispersion(estimator: Any, counts: Array, weights: Array) -> float:
+    """Mean squared leave-one-out error of counts, in units of the predicted variance."""
+    loo = estimator.loo_
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = np.exp(loo.mean + loo.variance / 2)
+        ratios = (counts - mean) ** 2 / (mean + mean**2 * np.expm1(loo.variance))
+    # A variance that overflows belongs to a prediction so vague that no count is far from it.
+    return float(np.average(np.where(np.isfinite(ratios), ratios, 0), weights=weights))
+
+
+def _class_scores(fits: list[Any], targets: Array) -> Array:
+    """Rows x classes: each fit's log probability of its own class, normalised over the fits."""
+    observed = np.column_stack([loo.log_density for loo in fits])
+    own = targets[:, None] == np.arange(len(fits))
+    with np.errstate(divide="ignore"):
+        scores = np.where(own, observed, np.log(np.abs(np.expm1(observed))))
+    return np.asarray(scores - logsumexp(scores, axis=1, keepdims=True))
