@@ -13,6 +13,9 @@ from adatap.model import Model
 from adatap.numerics.arrays import Array
 
 _INTERCEPT_WIDTH = 10  # the deviation of its prior, in latent spreads
+_SMALL = 1e7  # operations in one factorisation
+_SAME_MAXIMUM = 0.01  # nats
+_STEEPEST = 3  # a slab's deviation, in noise deviations for one deviation of a column
 
 
 def column_scaling(
@@ -65,11 +68,20 @@ class LinearProblem:
         prior.check(size)
         names = factors.learned_names(learn, {"prior": prior, "likelihood": likelihood})
         bounds = factors.default_bounds(prior, names["prior"], self._scales[0], size)
+        sparse = isinstance(prior, priors.SpikeAndSlab) and "variance" in bounds
+        if (
+            sparse
+            and isinstance(likelihood, factors.LABEL_LIKELIHOODS)
+            and weights.sum() < 2 * size
+        ):
+            # Most labellings of so few rows are separable (Cover 1965), so the evidence grows
+            # with the slab until no fixed point is left.
+            bounds["variance"] = bounds["variance"][0], size * (_STEEPEST * self._scales[0]) ** 2
+        self._prior, self._intercept = prior, intercept
         if intercept:
             wide = priors.Gaussian(variance=(_INTERCEPT_WIDTH * spread) ** 2)
             prior = priors.Blocks([(prior, size), (wide, 1)])
             bounds = {f"0__{name}": pair for name, pair in bounds.items()}
-        self._intercept = intercept
         self.prior = FactorParameters(prior, bounds)
         self.likelihood = FactorParameters(
             likelihood, factors.default_bounds(likelihood, names["likelihood"], spread)
@@ -93,23 +105,43 @@ class LinearProblem:
         return np.concatenate([self.prior.gradient(posterior), self.likelihood.gradient(posterior)])
 
     def maximise(self, tol: float, max_iter: int | None) -> Optimum:
-        """The best maximum reached from `starts`."""
-        return maximise_evidence(
-            self.build, self.gradient, self.starts(), self.bounds, tol=tol, max_iter=max_iter
+        """The best maximum reached from `starts`; the first, if they reach the same."""
+        best, *others = (
+            maximise_evidence(
+                self.build, self.gradient, [start], self.bounds, tol=tol, max_iter=max_iter
+            )
+            for start in self.starts()
         )
+        for other in others:
+            gain = other.posterior.log_z - best.posterior.log_z
+            if other.converged and gain > (_SAME_MAXIMUM if best.converged else -_SAME_MAXIMUM):
+                best = other
+        return best
 
     def starts(self) -> list[Array]:
-        """Values that suit the data. Those of a built-in factor object may be in any units."""
-        return [self._start(1.0, 1.0)]
+        """Values that suit the data, since those of a factor object may be in any units.
 
-    def _start(self, signal: float, noise: float) -> Array:
-        prior = self.prior.factor.blocks[0][0] if self._intercept else self.prior.factor
+        A second maximum may put the signal in a few columns, or in a direction in which the
+        columns barely vary. Small problems also start near that one.
+        """
+        first = self._start(1.0, 1.0)
+        if self.design.size * min(self.design.shape) > _SMALL:
+            return [first]
+        if isinstance(self._prior, priors.SpikeAndSlab):
+            second = self._start(np.sqrt(self.size) / 2, 1.0, density=1 / (self.size + 1))
+        else:
+            second = self._start(30.0, 0.3)
+        return [first] if np.array_equal(first, second) else [first, second]
+
+    def _start(self, signal: float, noise: float, **others: float) -> Array:
+        """The defaults for these multiples of the prior's and the likelihood's scale."""
         parts = []
         for parameters, factor, scale, prefix in (
-            (self.prior, prior, signal * self._scales[0], "0__" * self._intercept),
+            (self.prior, self._prior, signal * self._scales[0], "0__" * self._intercept),
             (self.likelihood, self.likelihood.factor, noise * self._scales[1], ""),
         ):
             values = factors.default_values(type(factor), scale)
-            free = {prefix + k: v for k, v in values.items() if prefix + k in parameters.names}
+            values = {prefix + name: others.get(name, value) for name, value in values.items()}
+            free = {name: values[name] for name in parameters.names if name in values}
             parts.append(parameters.coordinates(parameters.factor._with(**free)))
         return np.concatenate(parts)

@@ -1,5 +1,6 @@
 """Maximisation of the evidence over a model's parameters, each solve starting from the last."""
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ Gradient = Callable[[Posterior, Array], Array]
 _FLAT = 1e-3  # nats for a unit step of a coordinate: the search stops here
 _NEARLY_FLAT = 5e-2  # and is repeated, then reported as unconverged, if it stalls above this
 _ROUNDS = 3
+_LONG_STEP, _SPARE_STEPS = 0.5, 10
+_FAILURES, _WORTHWHILE = 4, 1.0  # the search ends if so many failed solves buy fewer nats
 
 
 class Optimum(NamedTuple):
@@ -34,6 +37,10 @@ class _Point(NamedTuple):
     gradient: Array
 
 
+class _Edge(Exception):
+    """The evidence rises towards parameters at which the solver finds no fixed point."""
+
+
 class Evidence:
     """The log evidence and its gradient as a function of the parameters; it keeps the best."""
 
@@ -48,13 +55,17 @@ class Evidence:
         self.build, self.gradient, self.tol, self.max_iter = build, gradient, tol, max_iter
         self.last = init
         self.best: _Point | None = None
+        self._failures: list[float] = []  # the best log evidence at each
 
     def solve(self, vector: Array) -> Posterior:
         """The posterior at these parameters."""
-        model = self.build(vector)
-        return solve_quietly(
-            model, "adaptive", tol=self.tol, max_iter=self.max_iter, init=self.last
-        )
+        model, best, limit, init = self.build(vector), self.best, self.max_iter, self.last
+        if best is not None and best.posterior.converged and not model._log_concave:
+            # A long step may land where no fixed point exists, which is slow to establish.
+            init = best.posterior
+            if np.abs(vector - best.vector).max() > _LONG_STEP:
+                limit = min(_SPARE_STEPS + init.n_iter, limit or sys.maxsize)
+        return solve_quietly(model, "adaptive", tol=self.tol, max_iter=limit, init=init)
 
     def __call__(self, vector: Array) -> tuple[float, Array]:
         best = self.best
@@ -63,6 +74,10 @@ class Evidence:
         posterior = self.solve(vector)
         announce(posterior.log_z)
         if not posterior.converged and best is not None and best.posterior.converged:
+            self._failures.append(best.posterior.log_z)
+            recent = self._failures[-_FAILURES - len(vector) :]
+            if len(recent) == _FAILURES + len(vector) and recent[-1] < recent[0] + _WORTHWHILE:
+                raise _Edge
             # No evidence is known here. A value below the best sends the line search back.
             move = vector - best.vector
             drop = abs(best.gradient @ move) + 1
@@ -102,11 +117,15 @@ def _climb(evidence: Evidence, start: Array, bounds: Array) -> Optimum:
     for _ in range(_ROUNDS):
         before = evidence.best
         assert before is not None
-        _search(evidence, before, bounds)
+        edge = False
+        try:
+            _search(evidence, before, bounds)
+        except _Edge:
+            edge = True
         assert evidence.best is not None
         vector, posterior, gradient = evidence.best
         flat = np.abs(np.clip(vector + gradient, *bounds.T) - vector).max() < _NEARLY_FLAT
-        if flat or posterior.log_z < before.posterior.log_z + _FLAT:
+        if flat or edge or posterior.log_z < before.posterior.log_z + _FLAT:
             break
     return Optimum(vector, posterior, bool(flat) and posterior.converged)
 
