@@ -30,7 +30,8 @@ Drop = Annotated[list[str] | None, _text("COLUMN", "Leave out a column; repeatab
 Offset = Annotated[str | None, _text("COLUMN", "Added to the predictor, such as log exposure.")]
 Weight = Annotated[str | None, _text("COLUMN", "How many times each row counts.")]
 Prior = Annotated[
-    str | None, _text("NAME", "gaussian (default), spike-and-slab, laplace, exponential or ising.")
+    str | None,
+    _text("NAME", "gaussian (default), spike-and-slab, laplace, exponential, uniform or ising."),
 ]
 Likelihood = Annotated[
     str | None,

@@ -39,7 +39,7 @@ def fit_gaussian_process(
         values = data.features.to_numpy()
         centres, scales = column_scaling(values, weights, centre=True, scale=True)
         record["standardised"] = {"centres": centres, "scales": scales}
-        kernel = _kernel(name, held["kernel"], np.count_nonzero(np.ptp(values, axis=0)))
+        kernel = _kernel(name, held["kernel"], int(np.count_nonzero(np.ptp(values, axis=0))))
     likelihood, learn = _likelihood(data, weights, held["likelihood"])
     if data.record["kind"] == "classes":
         estimator: Any = GaussianProcessClassifier(kernel, likelihood=likelihood, learn=learn)

@@ -12,7 +12,7 @@ _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # how pandas stores a filte
 def parquet_reading(path: Path) -> Reading:
     """The names, then every row. Rows are numbered from 1, and one of nulls alone is kept."""
     try:
-        import pyarrow.parquet
+        import pyarrow.parquet  # type: ignore[import-untyped]
     except ImportError:
         raise ValueError(
             f"reading {path} needs the extra 'parquet': pip install 'adatap[parquet]'"
