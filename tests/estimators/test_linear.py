@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit, log_ndtr, softmax
 
-from adatap import likelihoods, priors, solve
+from adatap import likelihoods, solve
 from adatap.estimators import TAPClassifier, TAPRegressor, predictive
 from adatap.estimators.factors import default_factors
 from adatap.estimators.linear_fit import LinearProblem

@@ -74,20 +74,27 @@ class Evidence:
         posterior = self.solve(vector)
         announce(posterior.log_z)
         if not posterior.converged and best is not None and best.posterior.converged:
-            self._failures.append(best.posterior.log_z)
-            recent = self._failures[-_FAILURES - len(vector) :]
-            if len(recent) == _FAILURES + len(vector) and recent[-1] < recent[0] + _WORTHWHILE:
-                raise _Edge
+            self._note_failure(best)
             # No evidence is known here. A value below the best sends the line search back.
             move = vector - best.vector
             drop = abs(best.gradient @ move) + 1
             return best.posterior.log_z - drop, -2 * drop * move / (move @ move)
+        bounded = posterior.history[-1].scheme == "bounded"
+        if bounded and best is not None and posterior.log_z < best.posterior.log_z:
+            self._note_failure(best)  # with sites at their bounds the gradient is only rough
         self.last, point = posterior, _Point(vector.copy(), posterior, np.zeros(len(vector)))
         if np.isfinite(posterior.loo.variance).all():
             point = point._replace(gradient=self.gradient(posterior, vector))
         if best is None or _rank(posterior) >= _rank(best.posterior):
             self.best = point
         return posterior.log_z, point.gradient
+
+    def _note_failure(self, best: _Point) -> None:
+        self._failures.append(best.posterior.log_z)
+        allowed = _FAILURES + len(best.vector)
+        recent = self._failures[-allowed:]
+        if len(recent) == allowed and recent[-1] < recent[0] + _WORTHWHILE:
+            raise _Edge
 
 
 def maximise_evidence(
