@@ -73,6 +73,8 @@ def accuracy():
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "The optimal value found", ConvergenceWarning)
+    warnings.filterwarnings(
+        "ignore", category=ConvergenceWarning, module="sklearn.gaussian_process"
+    )
     for part in sys.argv[1:] or ["speed", "accuracy"]:
         {"speed": speed, "accuracy": accuracy}[part]()

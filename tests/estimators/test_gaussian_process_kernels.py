@@ -78,8 +78,11 @@ def test_evidence_gradient_matches_differences(likelihood):
     evidence = KernelEvidence(data, 1.5 * k.RBF(SCALES), np.ones(4, bool), parameters, tol=1e-8)
     fitted = evidence.solve(evidence.start)
     gradient = evidence.gradient(*fitted)
-    slopes = differences(lambda v: evidence.solve(v, fitted)[0].log_z, evidence.start)
-    assert_allclose(gradient, slopes, rtol=1e-6, atol=1e-6)
+    directions = generator.normal(size=(2, len(gradient)))
+    slopes = differences(
+        lambda step: evidence.solve(evidence.start + step @ directions, fitted)[0].log_z, [0, 0]
+    )
+    assert_allclose(directions @ gradient, slopes, rtol=1e-6, atol=1e-6)
 
 
 def test_length_scales_for_each_feature_need_no_cube():

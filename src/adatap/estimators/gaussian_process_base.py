@@ -66,7 +66,7 @@ class GaussianProcess(BaseEstimator):
         """`spread` is the targets' latent scale; `held` keeps the likelihood as it is."""
         if self.kernel is None:
             assert self._gain is not None
-            reach = float(np.sqrt(max(np.count_nonzero(self._gain), 1)))
+            reach = max(int(np.count_nonzero(self._gain)), 1) ** 0.5
             kernel = ConstantKernel(1.0, (1e-4, 1e4)) * RBF(reach, (1e-3 * reach, 1e3 * reach))
         else:
             kernel = clone(self.kernel)

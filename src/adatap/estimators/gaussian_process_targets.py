@@ -103,7 +103,7 @@ def target_draws(
     draws = generator.multivariate_normal(mean, covariance, count, check_valid="ignore").T
     if isinstance(likelihood, likelihoods.StudentT):
         return draws + likelihood.scale * generator.standard_t(likelihood.df, draws.shape)
-    if isinstance(likelihood, _ADDITIVE):
+    if isinstance(likelihood, likelihoods.Gaussian | likelihoods.Interval):
         deviation = np.sqrt(likelihood.noise_variance)
         return draws + deviation * generator.standard_normal(draws.shape) if deviation else draws
     if isinstance(likelihood, likelihoods.Poisson):

@@ -116,9 +116,10 @@ class KernelEvidence:
     def solve(self, vector: Array, init: Sequence[Posterior] | None = None) -> list[Posterior]:
         """The posterior of each output."""
         models = self.models(vector)
+        starts: Sequence[Posterior | None] = init or [None] * len(models)
         return [
             solve_quietly(model, "adaptive", tol=self.tol, max_iter=self.max_iter, init=earlier)
-            for model, earlier in zip(models, init or [None] * len(models), strict=True)
+            for model, earlier in zip(models, starts, strict=True)
         ]
 
     def gradient(self, *posteriors: Posterior) -> Array:
