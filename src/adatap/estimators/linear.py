@@ -92,7 +92,7 @@ class _Linear(BaseEstimator):
         self.n_iter_ = max(p.n_iter for p in posteriors)
         found = [coefficients.of(p, self._centres, self._scales, s) for p, s in self._fits()]
         for name, values in zip(found[0]._fields, zip(*found, strict=True), strict=True):
-            vars(self).pop(f"{name}_", None)
+            self.__dict__.pop(f"{name}_", None)
             if values[0] is not None:
                 # As in scikit-learn, a classifier has a row of coefficients for each fit.
                 stacked = np.array(values) if isinstance(self, ClassifierMixin) else values[0]

@@ -102,7 +102,8 @@ def _all_succeed(trials: int, mean: Array, variance: Array) -> Array:
 def _student_reach(df: float, scale: float, variance: Array, tail: float) -> Array:
     """Student's t is a Gaussian of random precision, so the sum is a mixture of Gaussians."""
     ends = special.gammaincinv(df / 2, 1e-9 * tail), special.gammainccinv(df / 2, 1e-9 * tail)
-    logs = np.linspace(*np.log(np.maximum(ends, 1e-300) / (df / 2)), max(64, int(200 / df)))
+    low, high = np.log(np.maximum(ends, 1e-300) / (df / 2))
+    logs = np.linspace(low, high, max(64, int(200 / df)))
     shares = special.softmax(df / 2 * (logs - np.exp(logs)))
     deviation = np.sqrt(variance[:, None] + scale**2 * np.exp(-logs))
     # The tail is convex and each part alone is narrower than the sum, so Newton's steps rise.
