@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from adatap import __version__, plots
 from adatap.cli.status import printable
-from adatap.cli.terminal import _data_facts, _fit_facts
+from adatap.cli.terminal import data_facts, fit_facts
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
@@ -97,7 +97,7 @@ def _title(summary: dict[str, Any]) -> str:
 
 def _facts(summary: dict[str, Any]) -> str:
     """What the terminal says of the data and the model; the scores are in the headline."""
-    facts = _data_facts(summary) | _fit_facts(summary)
+    facts = data_facts(summary) | fit_facts(summary)
     items = (
         f"<div><dt>{label}</dt><dd>{_text(text)}</dd></div>"
         for label, text in facts.items()

@@ -37,7 +37,7 @@ def print_summary(summary: dict[str, Any]) -> None:
     facts = Table.grid(padding=(0, 2))
     facts.add_column(style="bold", no_wrap=True)
     facts.add_column(overflow="fold")
-    for label, text in (_data_facts(summary) | _fit_facts(summary)).items():
+    for label, text in (data_facts(summary) | fit_facts(summary)).items():
         facts.add_row(label, _plain(text))
     facts.add_row("Converged", _verdict(summary))
     console.print(facts)
@@ -106,7 +106,7 @@ def _bar(row: dict[str, Any], reach: float, glyphs: str) -> Text:
     return Text("".join(cells), style="cyan")
 
 
-def _data_facts(summary: dict[str, Any]) -> dict[str, str]:
+def data_facts(summary: dict[str, Any]) -> dict[str, str]:
     facts = {"Rows": f"{summary['n_rows']:,}"}
     if "classes" in summary:
         pairs = zip(summary["class_counts"], summary["classes"], strict=True)
@@ -127,7 +127,7 @@ def _data_facts(summary: dict[str, Any]) -> dict[str, str]:
     return facts
 
 
-def _fit_facts(summary: dict[str, Any]) -> dict[str, str]:
+def fit_facts(summary: dict[str, Any]) -> dict[str, str]:
     facts = {"Likelihood": f"{summary['likelihood']} ({summary['reason']})"}
     facts |= {part.title(): summary[part] for part in ("prior", "kernel") if summary[part]}
     settings = [

@@ -27,7 +27,11 @@ def column_scaling(
     centres = features[0] + shares @ (features - features[0]) if centre else 0 * features[0]
     if not scale:
         return centres, np.ones(len(centres))
-    spreads = np.sqrt(shares @ (features - centres) ** 2)
+    centred = features - centres
+    # In units of the largest entry no square overflows or vanishes.
+    sizes = np.maximum(np.maximum(centred.max(axis=0), -centred.min(axis=0)), 1e-300)
+    centred /= sizes
+    spreads = sizes * np.sqrt(shares @ np.square(centred, out=centred))
     rounding = 4 * np.finfo(float).eps * np.abs(centres)
     return centres, np.where(
         spreads > rounding, spreads, np.maximum(np.abs(centres) * (spreads > 0), 1)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from adatap.forms import Sites, cheapest_form
+from adatap.forms import Sites
 from adatap.inference.driver import Outcome, Progress
 from adatap.inference.posterior import Posterior
 from adatap.inference.scheme import Solution
@@ -34,16 +34,13 @@ def posterior_parts(posterior: Posterior) -> dict[str, Any]:
 
 
 def posterior_from(parts: dict[str, Any]) -> Posterior:
-    """The posterior again, at the cost of one factorisation and no iteration."""
+    """The posterior again, with no iteration."""
     arguments = parts["model"]
     model = KernelModel(**arguments) if "kernel_matrix" in arguments else Model(**arguments)
-    sites = gaussian = None
+    sites = None
     if parts["sites"]:
         sites = Sites(**parts["sites"][0]), Sites(**parts["sites"][1])
-        gaussian = cheapest_form(model).factorise(*sites)
-        if gaussian is None:
-            raise ValueError("its sites give no proper Gaussian")
-    solution = Solution(**{name: parts[name] for name in _SOLUTION}, gaussian=gaussian, sites=sites)
+    solution = Solution(**{name: parts[name] for name in _SOLUTION}, sites=sites)
     history = tuple(Progress(*step) for step in parts["history"])
     outcome = Outcome(solution, parts["status"], parts["residual"], history, parts["safeguards"])
     return Posterior(model, parts["method"], outcome)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from adatap.forms import Gaussian
+from adatap.forms import Gaussian, cheapest_form
 from adatap.inference.driver import Outcome
 from adatap.inference.loo import LeaveOneOut
 from adatap.marginal import Marginal
@@ -137,7 +137,7 @@ class Posterior:
         )
 
     def _predict(self, rows: Array) -> tuple[Array, Array]:
-        gaussian = self._solution.gaussian
+        gaussian = self._factorised
         if gaussian is None:
             return rows @ self.mean, rows**2 @ self.variance
         return rows @ self.mean, gaussian.quadratic(rows * self._rescaling())
@@ -158,9 +158,17 @@ class Posterior:
         return np.sqrt(self.variance / np.maximum(gaussian, 1e-300))
 
     def _gaussian(self, wanted: str) -> Gaussian:
-        if self._solution.gaussian is None:
+        if self._factorised is None:
             raise self._lacks(wanted)
-        return self._solution.gaussian
+        return self._factorised
+
+    @cached_property
+    def _factorised(self) -> Gaussian | None:
+        """The solver's Gaussian. A spectral or loaded answer has only its sites until asked."""
+        solution = self._solution
+        if solution.gaussian is None and solution.sites is not None:
+            return cheapest_form(self.model).factorise(*solution.sites)
+        return solution.gaussian
 
     def _lacks(self, wanted: str) -> ValueError:
         return ValueError(f"method {self.method!r} gives no {wanted}: use method='adaptive'")
