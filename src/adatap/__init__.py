@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from adatap import likelihoods, priors
+    from adatap import ensembles, estimators, formats, likelihoods, plots, priors, theory
     from adatap.inference.driver import ConvergenceWarning
     from adatap.inference.enumeration import exact
     from adatap.inference.gibbs import gibbs_free_energy
@@ -19,11 +19,13 @@ __all__ = [
     "KernelModel",
     "Model",
     "Posterior",
+    "ensembles",
     "exact",
     "gibbs_free_energy",
     "likelihoods",
     "priors",
     "solve",
+    "theory",
 ]
 
 # Names load on first use, so that `adatap --help` does not wait for SciPy.
@@ -36,7 +38,7 @@ _HOMES = {
     "gibbs_free_energy": "inference.gibbs",
     "solve": "inference.solver",
 }
-_MODULES = ("likelihoods", "priors")
+_MODULES = ("ensembles", "estimators", "formats", "likelihoods", "plots", "priors", "theory")
 
 
 def __getattr__(name: str) -> Any:
