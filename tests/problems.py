@@ -48,3 +48,23 @@ def sixteen_spins(rng, graph, coupling, strength, field=0.25):
         places = np.transpose(np.divmod(np.arange(16), 4))
         upper *= cdist(places, places, "cityblock") == 1
     return Model(priors.Ising(), couplings=upper + upper.T, fields=rng.uniform(-field, field, 16))
+
+
+def sparse_recovery(rng, kind, rows=500, columns=1000, density=0.2, noise=1e-4):
+    """A sparse regression on a design with entries of mean square 1 / columns, and its truth."""
+    design = rng.standard_normal((rows, columns))
+    if kind == "shifted":
+        design += 1
+    elif kind == "correlated":
+        for column in range(1, columns):
+            design[:, column] = 0.9 * design[:, column - 1] + np.sqrt(0.19) * design[:, column]
+    elif kind == "scaled":
+        design *= rng.lognormal(size=columns)
+    elif kind == "ill-conditioned":
+        left, values, right = np.linalg.svd(design, full_matrices=False)
+        design = left * np.geomspace(1, 1e-3, len(values)) @ right
+    design /= np.sqrt(np.mean(design**2) * columns)
+    truth = rng.standard_normal(columns) * (rng.random(columns) < density)
+    targets = design @ truth + np.sqrt(noise) * rng.standard_normal(rows)
+    prior, likelihood = priors.SpikeAndSlab(density), likelihoods.Gaussian(noise)
+    return Model(prior, design=design, targets=targets, likelihood=likelihood), truth

@@ -181,7 +181,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
     @property
     def L_(self) -> Array:
         """The lower Cholesky factor of the kernel plus the sites' variances."""
-        gaussian = self._posteriors()[0]._solution.gaussian
+        gaussian = self._posteriors()[0]._factorised
         if gaussian.system.noise.min() < 0:
             raise AttributeError("L_ does not exist, since some rows have a negative precision")
         total = gaussian.kernel + np.diag(gaussian.system.noise)
@@ -256,7 +256,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
             mean, variance = latent(p, kernel, training, points, self._amplitude)
             if full:
                 cross = self._amplitude * expand(kernel, training, points).matrix
-                explained = p._solution.gaussian.system.sandwich(cross)
+                explained = p._factorised.system.sandwich(cross)
                 diagonal, variance = variance, self._amplitude * kernel(points) - explained
                 np.fill_diagonal(variance, diagonal)
             results.append((mean + (centre + offsets) / unit, variance))

@@ -197,7 +197,7 @@ class KernelEvidence:
 
 
 def _twice_slope(posterior: Posterior) -> Array:
-    gaussian, force = posterior._solution.gaussian, posterior._solution.row_force
+    gaussian, force = posterior._factorised, posterior._solution.row_force
     assert isinstance(gaussian, KernelGaussian)
     assert force is not None
     result = np.outer(force, force)

@@ -1,0 +1,173 @@
+"""The Gaussian part when all variables share one site precision, and all rows another.
+
+One eigendecomposition then serves every step (Opper & Winther 2001, App. C).
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.optimize import brentq
+
+from adatap.model import Model
+from adatap.numerics.arrays import Array
+from adatap.numerics.products import dot, gram, product, symmetric_product
+
+
+class Shared(NamedTuple):
+    """The variables' precision, and the rows' as curvature / ratio, which may be infinite."""
+
+    precision: float
+    curvature: float = 0.0
+    ratio: float = 1.0
+
+
+class Spreads(NamedTuple):
+    """V, the mean variance, Vh, and ln det chi - N ln(mean variance) + M ln(1 + tau Vh)."""
+
+    onsager: float
+    variance: float
+    row_variance: float
+    log_correlation: float
+
+
+class SpectralForm(ABC):
+    """A model's matrices with their spectrum. Row k counts `counts[k]` times."""
+
+    def __init__(self, model: Model) -> None:
+        self.size, self.couplings, self.fields = model.n_variables, model.couplings, model.fields
+        self.design = np.empty((0, self.size)) if model.design is None else model.design
+        rows = model._observations
+        self.counts = np.empty(0) if rows is None else rows.copies * (rows.weights > 0)
+        self.n_rows = float(self.counts.sum())
+
+    @abstractmethod
+    def stiffness(self, shared: Shared) -> Array:
+        """The N eigenvalues of tau X'X - J."""
+
+    @abstractmethod
+    def spreads(self, shared: Shared) -> Spreads:
+        """The shared cavities of a proper Gaussian."""
+
+    @abstractmethod
+    def shifts(self, shared: Shared, mean: Array, push: Array, goal: Array) -> tuple[Array, Array]:
+        """The Gaussian's means less `mean`, and the extra force on one copy of each row.
+
+        `push` is the force on the variables at `mean`, but for the couplings and the rows'
+        precision, which draws design @ S towards `goal`.
+        """
+
+    def precision_for(self, variance: float, shared: Shared) -> float:
+        """The precision at which the Gaussian is proper and has this mean variance."""
+        stiffness = self.stiffness(shared)
+        least = stiffness.min()
+        gaps = (stiffness - least) * variance
+
+        def excess(log_margin: float) -> float:
+            return float(np.log(np.mean(1 / (np.exp(log_margin) + gaps))))
+
+        if not np.isfinite(least + variance):
+            return np.nan
+        margin = np.exp(brentq(excess, -np.log(2 * self.size), 1, xtol=1e-15))
+        return margin / variance - least
+
+
+class VariableSpectrum(SpectralForm):
+    """Eigenvectors among the variables. With couplings and a design, tau must be known."""
+
+    def __init__(self, model: Model, row_precision: float = 1.0) -> None:
+        super().__init__(model)
+        matrix = gram(self.design, row_precision * self.counts)
+        if self.couplings is not None:
+            matrix -= self.couplings
+        values, self.basis = eigh(matrix, overwrite_a=True, check_finite=False, driver="evd")
+        # Each eigenvector's share of X'X and of J.
+        if self.couplings is None:
+            self.seen, self.coupled = np.maximum(values, 0) / row_precision, 0 * values
+        else:
+            self.seen = self.counts @ (self.design @ self.basis) ** 2
+            self.coupled = row_precision * self.seen - values
+
+    def stiffness(self, shared: Shared) -> Array:
+        return shared.curvature / shared.ratio * self.seen - self.coupled
+
+    def spreads(self, shared: Shared) -> Spreads:
+        stiffness, tau = self.stiffness(shared), shared.curvature / shared.ratio
+        variances = 1 / (shared.precision + stiffness)
+        variance = variances.mean()
+        marginal = dot(self.seen, variances) / (self.n_rows or 1)
+        log_correlation = np.log(variances / variance).sum()
+        log_correlation -= self.n_rows * np.log1p(-tau * marginal)
+        onsager = -dot(stiffness, variances) / variances.sum()
+        return Spreads(onsager, variance, marginal / (1 - tau * marginal), log_correlation)
+
+    def shifts(self, shared: Shared, mean: Array, push: Array, goal: Array) -> tuple[Array, Array]:
+        tau, gap = shared.curvature / shared.ratio, goal - product(self.design, mean)
+        push = push + product(self.design.T, tau * self.counts * gap)
+        if self.couplings is not None:
+            push += symmetric_product(self.couplings, mean)
+        weights = product(self.basis.T, push) / (shared.precision + self.stiffness(shared))
+        shift = product(self.basis, weights)
+        return shift, tau * (gap - product(self.design, shift))
+
+
+class RowSpectrum(SpectralForm):
+    """Eigenvectors among the rows, for more variables than rows and no couplings."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.kept = np.flatnonzero(self.counts)
+        self.roots = np.sqrt(self.counts[self.kept])
+        kernel = gram(self.design.T, np.ones(self.size))[np.ix_(self.kept, self.kept)]
+        kernel *= np.outer(self.roots, self.roots)
+        values, self.basis = eigh(kernel, overwrite_a=True, check_finite=False, driver="evd")
+        self.seen = np.maximum(values, 0)
+
+    def stiffness(self, shared: Shared) -> Array:
+        seen = np.divide(shared.curvature * self.seen, shared.ratio)
+        return np.pad(seen, (0, self.size - len(seen)))
+
+    def spreads(self, shared: Shared) -> Spreads:
+        precision, curvature, ratio = shared
+        reach, repeats = self.seen / precision, self.n_rows - len(self.seen)
+        whole = ratio + curvature * reach
+        explained = curvature * dot(reach, 1 / whole) / self.size
+        row_variance = dot(reach, 1 / whole) / ((1 / whole).sum() + (repeats and repeats / ratio))
+        one = ratio + curvature * row_variance
+        log_correlation = np.log(one / whole).sum() - self.size * np.log1p(-explained)
+        log_correlation += repeats and repeats * np.log(one / ratio)
+        onsager = -precision * explained / (1 - explained)
+        return Spreads(onsager, (1 - explained) / precision, row_variance, log_correlation)
+
+    def shifts(self, shared: Shared, mean: Array, push: Array, goal: Array) -> tuple[Array, Array]:
+        precision, curvature, ratio = shared
+        shift = push / precision
+        gap = (goal - product(self.design, mean + shift))[self.kept] * self.roots
+        gains = curvature / (ratio + curvature * self.seen / precision)
+        extra = np.zeros(len(goal))
+        extra[self.kept] = product(self.basis, gains * product(self.basis.T, gap)) / self.roots
+        return shift + product(self.design.T, self.counts * extra) / precision, extra
+
+
+def spectral_form(model: Model) -> SpectralForm:
+    """The cheaper decomposition, or a refusal where no single one exists."""
+    rows = model._observations
+    if rows is None or not rows.weights.any():
+        return VariableSpectrum(model)
+    noise = rows.noise[rows.weights > 0]
+    if model.couplings is None and len(rows) < model.n_variables:
+        return RowSpectrum(model)
+    if (noise == 0).all():
+        raise ValueError(
+            "method 'spectral' takes exact constraints only with fewer rows than variables and "
+            "no couplings: give a small noise_variance, or use method='adaptive'"
+        )
+    if model.couplings is None:
+        return VariableSpectrum(model)
+    if not (noise == noise[0]).all():
+        raise ValueError(
+            "method 'spectral' takes couplings beside a design only under a Gaussian likelihood "
+            "with one noise variance: use method='adaptive' or ensembles.IID(couplings=...)"
+        )
+    return VariableSpectrum(model, 1 / noise[0])
