@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from numbers import Integral, Real
 from typing import Any
 
+from adatap.ensembles import IID, Ensemble
 from adatap.forms import cheapest_form
 from adatap.inference.driver import Driver, Progress, warn_unconverged
 from adatap.inference.iterate import Equations
@@ -12,6 +13,8 @@ from adatap.inference.naive_kernel import NaiveKernel
 from adatap.inference.parallel import Parallel
 from adatap.inference.posterior import Posterior
 from adatap.inference.scheme import Scheme, Solution
+from adatap.inference.self_averaging import self_averaging
+from adatap.inference.spectral import spectral_schemes
 from adatap.model import KernelModel, Model
 from adatap.numerics.threads import threads_for
 
@@ -33,6 +36,8 @@ def solve(
         model: a `Model` or `KernelModel`.
         method: "adaptive" (Opper & Winther 2001, eqs. 33-40), "naive", or "auto", which is
             adaptive.
+            An object from `adatap.ensembles` selects its self-averaging equations, which need
+            only matrix-vector products.
         tol: the largest moment mismatch to accept, in each site's own scale.
         max_iter: a limit on the steps of all schemes together; by default each has its own.
         init: an earlier posterior over the same variables, to start from.
@@ -62,10 +67,14 @@ def solve_quietly(
     """`solve` without its warning, for callers that solve many times and read the status."""
     _check_arguments(model, tol, max_iter, init)
     method = "adaptive" if method == "auto" else method
-    if not isinstance(method, str) or method not in _METHODS:
+    earlier = None if init is None else init._solution
+    if isinstance(method, Ensemble | IID):
+        schemes = self_averaging(model, method, earlier)
+    elif isinstance(method, str) and method in _METHODS:
+        schemes = _METHODS[method](model, earlier)
+    else:
         names = ", ".join(repr(name) for name in ("auto", *_METHODS))
-        raise ValueError(f"method must be one of {names}, but it is {method!r}")
-    schemes = _METHODS[method](model, None if init is None else init._solution)
+        raise ValueError(f"method must be one of {names}, or an ensemble, but it is {method!r}")
     with threads_for(_operations(model)):
         return Posterior(model, method, Driver(tol, max_iter, callback).run(schemes))
 
@@ -103,7 +112,7 @@ def _naive(model: Model | KernelModel, earlier: Solution | None) -> Iterator[Sch
     yield NaiveKernel(model) if isinstance(model, KernelModel) else Naive(model, earlier)
 
 
-_METHODS = {"adaptive": _adaptive, "naive": _naive}
+_METHODS = {"adaptive": _adaptive, "spectral": spectral_schemes, "naive": _naive}
 
 
 def _check_arguments(model: Any, tol: Any, max_iter: Any, init: Any) -> None:
