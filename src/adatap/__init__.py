@@ -4,7 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from adatap import ensembles, estimators, formats, likelihoods, plots, priors, theory
+    from adatap import ensembles, likelihoods, priors, theory
+    from adatap import estimators as estimators
+    from adatap import formats as formats
+    from adatap import plots as plots
     from adatap.inference.driver import ConvergenceWarning
     from adatap.inference.enumeration import exact
     from adatap.inference.gibbs import gibbs_free_energy

@@ -12,7 +12,7 @@ _DEGREE = 32
 _EDGES = np.array([-12, -8.5, -6, -4, -2.5, -1.25, 0, 1.25, 2.5, 4, 6, 8.5, 12])
 _REACH = 36  # the normal density underflows soon after
 _SPLIT = np.linspace(0, 1, 5)
-_MAX_ROUNDS, _MAX_PANELS = 40, 1500
+_MAX_ROUNDS, _MAX_PANELS = 100, 1500
 _NOISY_TOLERANCE = 1e-8
 
 # Clenshaw-Curtis nodes reach a panel's ends, so no kink hides there. They stop just short, so that
@@ -49,7 +49,9 @@ def average(
             return value.reshape(shape)
         if len(low) > _MAX_PANELS:
             break
-        rough = (sums[2] > allowed[:, None] / len(low))[error > allowed].any(axis=0)
+        # The worst panels go first, or one noisy integrand would use up the others' share.
+        shares = (sums[2] / allowed[:, None])[error > allowed].max(axis=0)
+        rough = shares >= max(0.5 / len(low), shares.max() / 100)
         cuts = low[rough, None] * (1 - _SPLIT) + high[rough, None] * _SPLIT
         starts, ends = cuts[:, :-1].ravel(), cuts[:, 1:].ravel()
         sums = np.concatenate([sums[..., ~rough], _panels(integrands, starts, ends)[0]], axis=-1)
