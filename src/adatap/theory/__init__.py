@@ -2,9 +2,14 @@
 
 from adatap.theory.edge import at_line, spectral_edge
 from adatap.theory.replica_symmetric import replica
+from adatap.theory.teacher_student_branches import state_evolution, teacher_student
+from adatap.theory.teacher_student_thresholds import thresholds
 
 __all__ = [
     "at_line",
     "replica",
     "spectral_edge",
+    "state_evolution",
+    "teacher_student",
+    "thresholds",
 ]
