@@ -79,7 +79,7 @@ class _Equations:
         self.uncoupled = prior.tilted(np.array(field), np.array(0.0))
 
     def solve(self) -> ReplicaSolution:
-        q, chi = np.mean(self.uncoupled.mean**2), np.mean(self.uncoupled.variance)
+        q, chi = float(np.mean(self.uncoupled.mean**2)), float(np.mean(self.uncoupled.variance))
         if not np.isfinite(q + chi):
             raise ValueError(f"Z is infinite: field {self.field} is too large for {self.prior!r}")
         chi = min(chi, self.ensemble.x_max)
