@@ -52,6 +52,7 @@ class MessagePassing(_Shared):
     """
 
     name = "message passing"
+    least_damping = 0.5
     budget = 3000
     patience = 25
 
@@ -67,8 +68,8 @@ class Damped(_Shared):
     """Short steps straight at the target: slow, but safe for matrices far from their ensemble."""
 
     name = "damped"
-    damping = 0.1
-    least_damping = 0.005
+    damping = 0.25
+    least_damping = 0.002
     budget = 5000
     patience = 25
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adatap.ensembles import IID, Ensemble
+from adatap.ensembles import IID, SK, Ensemble
 from adatap.forms import Sites
 from adatap.forms.base import EMPTY
 from adatap.inference.matching import Tilted, VariableFactors, mismatch
@@ -121,8 +121,10 @@ class SharedEquations:
             np.where(settled, state.target[cavities], state.given[cavities])
         )
         _, mean, variance = self.model.prior.tilted(field, onsager)
+        beyond = self.ensemble is not None and state.variance.mean() > self.ensemble.x_max
+        counts = {"beyond_spectral_edge": int(beyond)}
         if self.observations is None:
-            return Solution(mean, variance, field, onsager, state.log_z)
+            return Solution(mean, variance, field, onsager, state.log_z, safeguards=counts)
         rows, floored = state.rows, int((self.least_noise > state.rows.variance).sum())
         return Solution(
             mean,
@@ -132,8 +134,8 @@ class SharedEquations:
             state.log_z,
             row_mean=rows.mean,
             row_variance=rows.variance + self.least_noise,
-            row_force=rows.force,
-            safeguards={"softened_constraint": floored},
+            row_force=self.split(state.given)[2],
+            safeguards=counts | {"softened_constraint": floored},
         )
 
     def _guesses(self, earlier: Solution | None) -> Iterator[tuple[Array, Array | None]]:
@@ -158,10 +160,11 @@ class SharedEquations:
         energy = dot(model.fields, mean)
         if model.couplings is None or self.ensemble is None:
             return model.fields, 0.0, energy
-        try:
-            reaction, gain = self.ensemble.r(variance.mean()), self.ensemble.g(variance.mean())
-        except ValueError:  # outside the ensemble's domain, which makes the state improper
+        ensemble, spread = self.ensemble, variance.mean()
+        # In a spin glass the SK equations keep a false root, which Plefka's condition excludes.
+        if spread >= ensemble.x_limit or (isinstance(ensemble, SK) and spread > ensemble.x_max):
             return model.fields, np.nan, np.nan
+        reaction, gain = ensemble.r(spread), ensemble.g(spread)
         local = symmetric_product(model.couplings, mean)
         energy += (dot(mean, local) + dot(self.diagonal, variance)) / 2 + self.size * float(gain)
         return model.fields + local, float(reaction), energy
