@@ -84,19 +84,27 @@ def branch(evolution: Evolution, alpha: float, informed: bool) -> TeacherStudent
     response = evolution.respond(state, evolution.floor)
     state, entropy, at_number = evolution.estimate(alpha, response)
     rows = alpha * response[4]
-    exact = any(part.exact for _, part in evolution.rows)
-    if max(state.mse, state.variance) < evolution.floor:
-        # A step's ln Z vanishes only like the root of the error, so it is taken nearer the limit.
+    if state.variance < evolution.floor:
         limit = State(0.0, 0.0, evolution.power, evolution.power)
-        if exact or state.mse < 1e-6 * evolution.floor:
-            state = limit
-            rows = np.inf if exact else alpha * evolution.respond(limit, 1e-12 * evolution.floor)[4]
+        if any(part.exact for _, part in evolution.rows) and state.mse < 1e3 * evolution.floor:
+            state, rows = limit, np.inf
+        elif state.mse < 1e-6 * evolution.floor:
+            # A step's ln Z vanishes like the root of the error, so it is taken nearer the limit.
+            state, rows = limit, alpha * evolution.respond(limit, 1e-12 * evolution.floor)[4]
         else:
-            raise ValueError("likelihood has too little noise to resolve the error; make it zero")
-    elif state.variance < evolution.floor and exact:
-        raise ValueError(f"at alpha = {alpha:g} no weights fit the targets; give likelihood noise")
+            _check_resolved(evolution, alpha, state)
     values = state.overlap, state.teacher_overlap, state.mse, state.variance
     return TeacherStudent(*map(float, (*values, entropy + rows, at_number)))
+
+
+def _check_resolved(evolution: Evolution, alpha: float, state: State) -> None:
+    """Refuse a vanishing variance if the rows can tell it from a smaller one."""
+    coarse, fine = (evolution.respond(state, evolution.floor / k)[1] for k in (1, 10))
+    if abs(fine - coarse) <= 1e-6 * coarse:
+        return
+    if state.mse < 1e3 * evolution.floor:
+        raise ValueError("likelihood has too little noise to resolve the error; make it zero")
+    raise ValueError(f"at alpha = {alpha:g} no weights fit the targets; give likelihood noise")
 
 
 def _check_alpha(alpha: float) -> None:
@@ -117,12 +125,16 @@ def _settle(evolution: Evolution, alpha: float, state: State) -> State:
         trace = 1e-6 * min(power, state.variance)
         state = State(state.mse - trace, state.variance - trace, trace, trace)
     here, previous = position(state), None
-    for _ in range(2000):
+    for count in range(2000):
         state = evolution.step(alpha, state)
         move, here = position(state) - here, position(state)
         size = np.abs(move).max()
-        if size < 1e-11 + 1e-15 * power / max(min(state[:2]), evolution.floor):
+        rounding = 1e-11 + 1e-14 * power / max(*state[:2], evolution.floor)
+        jitters = previous is not None and previous @ move < 0 and size < min(100 * rounding, 1e-6)
+        if size < rounding or jitters:
             return state
+        if state.variance < evolution.floor < 1e-6 * state.mse and count > 5:
+            _check_resolved(evolution, alpha, state)
         if state.mse > 1e12 * power:
             break
         if previous is not None and (ahead := _jump(previous, move)):

@@ -66,6 +66,8 @@ class Evolution:
             [share * part.average(signal, noise, precision) for share, part in self.weights], axis=0
         )
         overlap = max(overlap, 0.0)  # a mean square, which rounding may leave just below zero
+        if self.matched and mse < overlap:
+            overlap = self.power - mse  # the smaller of the two holds more digits
         state = State(mse, variance, overlap, overlap if self.matched else shared)
         return state, entropy + noise * variance / 2, alpha * response[3] * squares
 
