@@ -4,17 +4,26 @@ import sys
 import time
 
 import numpy as np
-from timing import best_times, report
+from threadpoolctl import threadpool_limits
+from timing import report
 
 from adatap import Model, likelihoods, priors, solve, theory
 from adatap.ensembles import IID, SK, Hopfield, Orthogonal
 
 
 def step_ratio(model, method, matrix):
-    """The fastest step over the fastest product. The first evaluation is no step."""
+    """The median ratio of a step to the product timed just before it, under the same load."""
     stamps, vector = [], np.ones(matrix.shape[1])
-    solve(model, method, callback=lambda _: stamps.append(time.perf_counter()))
-    return np.diff(stamps).min() / best_times(lambda: matrix @ vector, repeats=len(stamps))[0]
+
+    def multiply(_):
+        before = time.process_time()
+        matrix @ vector
+        stamps.append((before, time.process_time()))
+
+    with threadpool_limits(1):  # NumPy's and SciPy's thread pools would stall each other
+        solve(model, method, tol=1e-10, callback=multiply)
+    before, after = np.transpose(stamps)
+    return np.median((before[1:] - after[:-1]) / (after - before)[:-1])
 
 
 def steps(size=8000):
