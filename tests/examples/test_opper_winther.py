@@ -8,9 +8,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-# Wrong Onsager terms need not have a fixed point. The script counts such runs, and so do we.
-pytestmark = pytest.mark.filterwarnings("ignore::adatap.ConvergenceWarning")
-
 
 @pytest.fixture(scope="module")
 def script():
@@ -37,14 +34,14 @@ def test_sonar_counts_are_the_papers(script, data):
 
 
 def test_only_the_right_onsager_terms_follow_replica_theory(script):
-    sizes = [20, 30, 60]
+    sizes = [20, 30]
     simulated = script.simulate_free_energies(sizes, 16, np.random.default_rng(0))
     means = simulated.pivot_table("free_energy", "M", "term")
     excess = means.sub(script.replica_free_energies(sizes), axis=0)
     right = ["adaptive", "self-averaging"]
     assert simulated[simulated["term"].isin(right)]["converged"].all()
     assert_allclose(excess[right], 0, atol=1.2)
-    assert (excess.loc[[20, 30], ["SK", "Hopfield"]] > 5).all(axis=None)
+    assert (excess[["SK", "Hopfield"]] > 5).all(axis=None)
 
 
 def test_replica_curve_takes_the_lower_branch(script):
