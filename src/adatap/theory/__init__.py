@@ -1,16 +1,28 @@
 """Large-N theory. `free_entropy` is lim (1/N) ln Z, with priors of mass 1."""
 
+from adatap.theory.curie_weiss import curie_weiss
 from adatap.theory.edge import at_line, spectral_edge
 from adatap.theory.gardner_formula import capacity, gardner
+from adatap.theory.parisi_solution import ground_state_energy, parisi
 from adatap.theory.replica_symmetric import replica
+from adatap.theory.sk_phases import sk_phase_diagram
+from adatap.theory.sk_predictions import sk_overlaps, sk_prediction
+from adatap.theory.sk_trajectory import sk_iteration
 from adatap.theory.teacher_student_branches import state_evolution, teacher_student
 from adatap.theory.teacher_student_thresholds import thresholds
 
 __all__ = [
     "at_line",
     "capacity",
+    "curie_weiss",
     "gardner",
+    "ground_state_energy",
+    "parisi",
     "replica",
+    "sk_iteration",
+    "sk_overlaps",
+    "sk_phase_diagram",
+    "sk_prediction",
     "spectral_edge",
     "state_evolution",
     "teacher_student",
