@@ -1,9 +1,13 @@
 """Large-N theory. `free_entropy` is lim (1/N) ln Z, with priors of mass 1."""
 
+from adatap.theory.conditional import conditional_moments
+from adatap.theory.conditional_limit import conditional_free_entropy
 from adatap.theory.curie_weiss import curie_weiss
 from adatap.theory.edge import at_line, spectral_edge
 from adatap.theory.gardner_formula import capacity, gardner
 from adatap.theory.parisi_solution import ground_state_energy, parisi
+from adatap.theory.perceptron_predictions import perceptron_overlaps
+from adatap.theory.perceptron_trajectory import perceptron_iteration
 from adatap.theory.replica_symmetric import replica
 from adatap.theory.sk_phases import sk_phase_diagram
 from adatap.theory.sk_predictions import sk_overlaps, sk_prediction
@@ -14,10 +18,14 @@ from adatap.theory.teacher_student_thresholds import thresholds
 __all__ = [
     "at_line",
     "capacity",
+    "conditional_free_entropy",
+    "conditional_moments",
     "curie_weiss",
     "gardner",
     "ground_state_energy",
     "parisi",
+    "perceptron_iteration",
+    "perceptron_overlaps",
     "replica",
     "sk_iteration",
     "sk_overlaps",
