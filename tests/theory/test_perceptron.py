@@ -1,6 +1,7 @@
 """The Gardner formula, the capacity and the perceptron iteration, against independent truth."""
 
 import itertools
+from functools import cache
 
 import numpy as np
 import pytest
@@ -37,6 +38,12 @@ def named(given):
     }[given["u"]]
 
 
+@cache
+def solved(function, option, **given):
+    """Several reference entries share one computation."""
+    return function(given["alpha"], named(given), option)
+
+
 def over(*names):
     return pytest.mark.parametrize("entry", entries(*names), ids=label)
 
@@ -53,7 +60,7 @@ def draw(alpha, n, seed=0):
 def test_reference_solutions(entry):
     group, name = entry["name"].split(".")
     weights = "ising" if group == "perceptron" else "spherical"
-    solution = gardner(entry["parameters"]["alpha"], named(entry["parameters"]), weights)
+    solution = solved(gardner, weights, **entry["parameters"])
     matches(getattr(solution, FIELDS[name]), entry)
 
 
@@ -77,7 +84,7 @@ def test_reference_capacities(entry):
 
 @over("perceptron_iteration")
 def test_reference_overlaps(entry):
-    found = perceptron_overlaps(entry["parameters"]["alpha"], named(entry["parameters"]), 6)
+    found = solved(perceptron_overlaps, 6, **entry["parameters"])
     name = entry["name"].split(".")[1]
     matches(getattr(found, FIELDS.get(name, name)), entry)
     assert found.converges == (entry["parameters"]["alpha"] != 1.1)
