@@ -173,3 +173,14 @@ def test_a_matrix_on_another_scale_warns():
 def test_bad_input(function, arguments, message):
     with pytest.raises(ValueError, match=message):
         function(*arguments)
+
+
+def test_enumeration_rules_out_the_misprinted_free_entropy():
+    """The misprint adds 0.03. Most of the finite-size shift is the missing diagonal's variance."""
+    states = 1 - 2.0 * (np.arange(2**12)[:, None] >> np.arange(12) & 1)
+    logs = []
+    for seed in range(100):
+        energies = np.sum(states @ SK(0.8).sample(12, seed=seed) * states, axis=1) / 2
+        logs += [logsumexp(sign * energies + 0.5 * states.sum(axis=1)) for sign in (1, -1)]
+    exact = np.mean(logs) / 12 - np.log(2) + 0.8**2 / (4 * 12)
+    assert_allclose(theory.sk_phase_diagram(0.8, 0.5).free_entropy, exact, atol=0.01)

@@ -94,7 +94,8 @@ def _overlap(beta: Array, field: Array) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
             newton = (image - slope * q) / (1 - slope)
         inside = (low[active] < newton) & (newton < high[active])
-        trial = np.where(inside, newton, (low[active] + high[active]) / 2)
+        middle = np.where(low > 0, (low + high) / 2, high / 16)[active]
+        trial = np.where(inside, newton, middle)
         moving = (np.abs(image - q) > 2e-15 * q) & (trial != q)
         active = active[moving]
         overlap[active] = trial[moving]

@@ -95,9 +95,7 @@ def sk_iteration(matrix: Any, beta: float, field: float, steps: int) -> SKTrajec
     result. Each step costs one product with it.
     """
     prediction = sk_prediction(beta, field, steps)
-    matrix = read_only(checked_symmetric(matrix, "matrix"))
-    if matrix.ndim != 2:
-        raise ValueError(f"matrix must be one N x N array, but has shape {matrix.shape}")
+    matrix = checked_symmetric(matrix, "matrix")
     _warn_if_off_scale(matrix)
     beta, field, overlap = prediction.beta, prediction.field, prediction.overlap
     iterates = np.zeros((steps + 1, len(matrix)))
