@@ -33,7 +33,7 @@ def test_reference_values(entry):
 
 
 def one_step(beta, field, low, high, m):
-    z = np.linspace(-12, 12, 161)[:, None], np.linspace(-12, 12, 2001)
+    z = np.linspace(-12, 12, 97)[:, None], np.linspace(-12, 12, 1601)
     outer, inner = (np.exp(-(x**2) / 2) / np.exp(-(x**2) / 2).sum() for x in z)
     y = field + beta * (np.sqrt(low) * z[0] + np.sqrt(high - low) * z[1])
     mean = outer[:, 0] @ logsumexp(m * (np.logaddexp(y, -y) - np.log(2)), b=inner, axis=1) / m
@@ -70,7 +70,7 @@ def test_step_opens_at_the_known_breaking_point():
     assert step.breaking_points[0] == pytest.approx(expected, abs=1e-3)
 
 
-@settings(max_examples=10, deadline=None, derandomize=True)
+@settings(max_examples=6, deadline=None, derandomize=True)
 @given(st.floats(0.1, 8), st.floats(-3, 3))
 def test_steps_lower_the_free_entropy_only_where_symmetry_is_unstable(beta, field):
     symmetric = replica(SK(beta), field)

@@ -74,7 +74,7 @@ class Functional:
             f = (np.logaddexp(beta * x, -beta * x) - np.log(2)) / beta
             slope = np.tanh(beta * x)
             constant += beta * (1 - overlaps[-1]) ** 2 / 4
-        steps = []
+        steps: list[_Step] = []
         for width, tilt in zip(widths[::-1], tilts[::-1], strict=True):
             if beta == np.inf and not steps:
                 f, slope, mean = self._frozen_step(width, tilt)

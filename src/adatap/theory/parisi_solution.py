@@ -13,7 +13,7 @@ from adatap.theory.parisi_functional import Functional
 from adatap.theory.parisi_steps import ROUNDING, Steps, ladder
 from adatap.theory.replica_symmetric import replica
 
-_MAX_BETA, _MAX_FROZEN_FIELD, _MAX_LEVELS, _LIMIT_LEVELS = 50, 2.5, 10, 7
+_MAX_BETA, _MAX_FROZEN_FIELD, _MAX_LEVELS, _LIMIT_LEVELS = 50, 2, 10, 7
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def ground_state_energy(field: float = 0, *, levels: int | None = None) -> float
     """The least value of -(S'JS/2 + field sum S_i) / N as N grows, for J from `SK(1)`.
 
     It is the limit of -parisi(beta, beta * field).free_entropy / beta. A number of `levels`, up
-    to 10, gives a lower bound, and None the limit. Past level 0, |field| may be up to 2.5.
+    to 10, gives a lower bound, and None the limit. Past level 0, |field| may be up to 2.
     """
     _check(field, levels)
     field = abs(float(field))
@@ -83,7 +83,7 @@ def ground_state_energy(field: float = 0, *, levels: int | None = None) -> float
     if field > _MAX_FROZEN_FIELD:
         raise ValueError(
             f"field must lie in [-{_MAX_FROZEN_FIELD}, {_MAX_FROZEN_FIELD}], but its size is "
-            f"{field:g}. Beyond that, use levels=0, which is within 1e-5 of the limit"
+            f"{field:g}. Beyond that, use levels=0, which is within 1e-4 of the limit"
         )
     start = Steps(symmetric, np.ones(1), np.empty(0))
     found = ladder(Functional(np.inf, field), start, np.inf, levels or _LIMIT_LEVELS)
