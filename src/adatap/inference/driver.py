@@ -11,6 +11,7 @@ import numpy as np
 from adatap.inference.scheme import Scheme, Solution
 
 _RETRIES = 12  # halvings of one step before it counts as impossible
+_BLOCKED = 3  # three steps running with this many are pressing against an improper region
 
 
 class ConvergenceWarning(UserWarning):
@@ -49,19 +50,20 @@ class Driver:
         self.counts: Counter[str] = Counter()
         self._best: tuple[Scheme[Any], Any] | None = None
 
+    # Overflow in a wild step is expected: schemes test their results and return None.
+    @np.errstate(all="ignore")
     def run(self, schemes: Iterable[Scheme[Any]]) -> Outcome:
         """Iterate. Raises ValueError only if no scheme has a proper state to start from."""
         status = "improper"
         for turn, scheme in enumerate(schemes):
             self.counts["escalation"] = turn
-            # Overflow in a wild step is expected: schemes test their results and return None.
-            with np.errstate(all="ignore"):
-                status, state = self._take_turn(scheme)
-                if status == "converged":
-                    solution = scheme.finish(state)
-                    if solution.proper:
-                        return self._outcome(solution, status, state.residual)
-                    status = "improper"
+            status, state = self._take_turn(scheme)
+            if status == "converged":
+                solution = scheme.finish(state)
+                if solution.proper:
+                    return self._outcome(solution, status, state.residual)
+                status = "improper"
+            scheme.status, scheme.last = status, state
             if len(self.history) >= self.max_iter:
                 break
         if self._best is None:
@@ -72,14 +74,13 @@ class Driver:
                 "(otherwise give them a small noise_variance)"
             )
         scheme, state = self._best
-        with np.errstate(all="ignore"):
-            return self._outcome(scheme.finish(state), status, state.residual)
+        return self._outcome(scheme.finish(state), status, state.residual)
 
     def _take_turn(self, scheme: Scheme[Any]) -> tuple[str, Any]:
         state = mark = scheme.start()
         if state is None:
             return "improper", None
-        damping, idle, first = scheme.damping, 0, state.residual
+        damping, idle, blocked, first = scheme.damping, 0, 0, state.residual
         end = min(len(self.history) + scheme.budget, self.max_iter)
         self._record(scheme, state, damping)
         while state.residual > self.tol:
@@ -90,21 +91,22 @@ class Driver:
                     return ("diverged" if state.residual > 1e3 * first else "max_iter"), state
                 damping, idle, mark = damping / 2, 0, state
                 self.counts["more_damping"] += 1
-            following = self._step(scheme, state, damping)
-            if following is None:
+            following, halvings = self._step(scheme, state, damping)
+            blocked = blocked + 1 if halvings >= _BLOCKED else 0
+            if following is None or blocked == 3:
                 return "improper", state
             state = following
             mark, idle = (state, 0) if scheme.improves(state, mark) else (mark, idle + 1)
             self._record(scheme, state, damping)
         return "converged", state
 
-    def _step(self, scheme: Scheme[Any], state: Any, damping: float) -> Any:
+    def _step(self, scheme: Scheme[Any], state: Any, damping: float) -> tuple[Any, int]:
         for halvings in range(_RETRIES):
             following = scheme.step(state, damping / 2**halvings)
             if following is not None:
-                return following
+                return following, halvings
             self.counts["shortened_step"] += 1
-        return None
+        return None, _RETRIES
 
     def _record(self, scheme: Scheme[Any], state: Any, damping: float) -> None:
         progress = Progress(len(self.history) + 1, float(state.residual), scheme.name, damping)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from adatap.inference.iterate import Equations, Iterate
+from adatap.forms import Gaussian, Sites
+from adatap.inference.iterate import Equations, Iterate, Means
 from adatap.inference.scheme import Solution
 from adatap.model import KernelModel, Model
 from adatap.numerics.arrays import Array
@@ -87,3 +88,25 @@ def _row_terms(equations: Equations, state: Iterate, variance: Array) -> float:
 
 def _row_marginal(cavity_variance: Array, precision: Array) -> Array:
     return 1 / (1 / cavity_variance + precision)
+
+
+def gaussian_log_partition(
+    equations: Equations, gaussian: Gaussian, means: Means, variables: Sites, rows: Sites
+) -> float:
+    """ln of the integral of the Gaussian part times these sites, up to a constant."""
+    model, total = equations.model, gaussian.log_correlation() / 2
+    if len(rows.precision):
+        # Gaussian rows drop the constant ln tau, which is infinite for an exact constraint.
+        whole = 1 + rows.precision * gaussian.row_cavities()
+        if equations.rows.fixed:
+            whole = (1 / rows.precision + gaussian.row_cavities())[rows.precision > 0]
+        force, latent = means.row_force * equations.rows.copies, means.rows - equations.rows.offsets
+        total += (dot(latent - rows.location, rows.force + force) - np.log(np.abs(whole)).sum()) / 2
+        if isinstance(model, KernelModel):
+            return total - dot(latent, force) / 2
+    assert isinstance(model, Model)
+    mean = means.variables
+    total += np.log(gaussian.variable_cavities()[1]).sum() / 2 + dot(model.fields, mean)
+    if model.couplings is not None:
+        total += dot(mean, symmetric_product(model.couplings, mean)) / 2
+    return total + dot(mean - variables.location, variables.force - means.pull) / 2

@@ -65,7 +65,19 @@ class Equations:
         rows = reuse.rows if reuse else self.rows.tilt(given)
         if variables is None or rows is None:
             return None
-        variable_sites, row_sites = _stiffened(variables.sites, rows.sites, stiffness)
+        sites = _stiffened(variables.sites, rows.sites, stiffness)
+        return self.evaluate_sites(*sites, given=given, stiffness=stiffness, rough=rough)
+
+    def evaluate_sites(
+        self,
+        variable_sites: Sites,
+        row_sites: Sites,
+        *,
+        given: Cavities | None = None,
+        stiffness: float = 0.0,
+        rough: bool = False,
+    ) -> Iterate | None:
+        """As `evaluate`, from sites. Without `given`, the found cavities stand in for it."""
         gaussian = self.form.factorise(variable_sites, row_sites, rough=rough)
         if gaussian is None:
             return None
@@ -88,7 +100,9 @@ class Equations:
         if not np.isfinite(residual + means.variables.sum() + means.rows.sum()):
             return None
         sites = variable_sites, row_sites
-        return Iterate(given, stiffness, *sites, gaussian, means, found, variables, rows, residual)
+        return Iterate(
+            given or found, stiffness, *sites, gaussian, means, found, variables, rows, residual
+        )
 
     def means(self, gaussian: Gaussian, variables: Sites, rows: Sites) -> Means:
         """The means under new locations and forces, at the Gaussian's own precisions."""

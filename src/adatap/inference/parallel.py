@@ -33,9 +33,10 @@ class Parallel(Scheme[Iterate]):
         *,
         accelerated: bool = True,
         name: str = "parallel",
+        first: Iterate | None = None,
     ) -> None:
         self.equations, self.earlier, self.name = equations, earlier, name
-        self.accelerated = accelerated
+        self.first = first
         if not accelerated:
             self.damping, self.least_damping, self.budget = 0.5, 0.1, 400
         self._anderson = Anderson(6 if accelerated else 0)
@@ -48,6 +49,8 @@ class Parallel(Scheme[Iterate]):
         self._error = np.inf
 
     def start(self) -> Iterate | None:
+        if self.first is not None:
+            return self.first
         equations = self.equations
         factors = equations.model, equations.variables, equations.rows
         if self.earlier is not None:

@@ -5,20 +5,16 @@ from numbers import Integral, Real
 from typing import Any
 
 from adatap.ensembles import IID, Ensemble
-from adatap.forms import cheapest_form
 from adatap.inference.driver import Driver, Progress, warn_unconverged
-from adatap.inference.iterate import Equations
+from adatap.inference.escalation import adaptive_schemes
 from adatap.inference.naive import Naive
 from adatap.inference.naive_kernel import NaiveKernel
-from adatap.inference.parallel import Parallel
 from adatap.inference.posterior import Posterior
 from adatap.inference.scheme import Scheme, Solution
 from adatap.inference.self_averaging import self_averaging
 from adatap.inference.spectral import spectral_schemes
 from adatap.model import KernelModel, Model
 from adatap.numerics.threads import threads_for
-
-_FLOORS = (0.01, 1.0, 10.0)  # of a site's precision, in units of the prior's
 
 
 def solve(
@@ -88,31 +84,11 @@ def _operations(model: Model | KernelModel) -> float:
     return rows * size * min(rows, size) + (0 if model.couplings is None else size**3)
 
 
-def _adaptive(model: Model | KernelModel, earlier: Solution | None) -> Iterator[Scheme[Any]]:
-    """The fast path, then plain damping, then bounds on the sites that may be negative."""
-    form = cheapest_form(model)
-    equations = Equations(model, form)
-    yield Parallel(equations, earlier)
-    if equations.variables.fixed and equations.rows.fixed:
-        return
-    yield Parallel(equations, accelerated=False, name="damped")
-    if model.likelihood is None:
-        return
-    if isinstance(model, Model) and not model.prior.log_concave:
-        floors: tuple[float, ...] = _FLOORS
-    else:
-        floors = () if model.likelihood.log_concave else (0.0,)
-    for floor in floors:
-        bounded = Equations(model, form, floor)
-        yield Parallel(bounded, name="bounded")
-        yield Parallel(bounded, accelerated=False, name="bounded")
-
-
 def _naive(model: Model | KernelModel, earlier: Solution | None) -> Iterator[Scheme[Any]]:
     yield NaiveKernel(model) if isinstance(model, KernelModel) else Naive(model, earlier)
 
 
-_METHODS = {"adaptive": _adaptive, "spectral": spectral_schemes, "naive": _naive}
+_METHODS = {"adaptive": adaptive_schemes, "spectral": spectral_schemes, "naive": _naive}
 
 
 def _check_arguments(model: Any, tol: Any, max_iter: Any, init: Any) -> None:

@@ -1,0 +1,66 @@
+"""The order in which schemes try to solve the adaptive equations."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from adatap.forms import Form, cheapest_form
+from adatap.inference.double_loop import DoubleLoop
+from adatap.inference.iterate import Equations
+from adatap.inference.joint import Joint
+from adatap.inference.parallel import Parallel
+from adatap.inference.scheme import Scheme, Solution
+from adatap.inference.sequential import Sequential
+from adatap.model import KernelModel, Model
+
+_FLOORS = (0.01, 1.0, 10.0)  # of a site's precision, in units of the prior's
+# The careful schemes hold the covariance of all sites. They run up to these numbers of sites.
+_CAREFUL_SITES = 1200
+_CAREFUL_SITES_BEFORE_BOUNDS = 400
+
+
+def adaptive_schemes(model: Model | KernelModel, earlier: Solution | None) -> Iterator[Scheme[Any]]:
+    """The fast path, damping, one site at a time, the double loop, and last bounded sites."""
+    form = cheapest_form(model)
+    equations = Equations(model, form)
+    yield (fast := Parallel(equations, earlier))
+    if equations.variables.fixed and equations.rows.fixed:
+        return
+    if fast.status != "improper":  # damping does not cure that
+        yield Parallel(equations, accelerated=False, name="damped")
+    floors = _floors(model)
+    limit = _CAREFUL_SITES_BEFORE_BOUNDS if floors else _CAREFUL_SITES
+    if Joint(equations).size <= limit and model.n_variables <= _CAREFUL_SITES:
+        yield from _careful(equations, fast)
+    yield from _bounded(model, form, floors)
+
+
+def _careful(equations: Equations, fast: Parallel) -> Iterator[Scheme[Any]]:
+    cold = Parallel(equations, accelerated=False).start()
+    yield (sweeps := Sequential(equations, cold, budget=30))
+    for first in (sweeps.last, fast.last, cold):
+        yield (loop := DoubleLoop(equations, first, budget=150))
+        if loop.last is None:
+            continue
+        # Near frozen variables the double loop loses digits that the other schemes keep.
+        near = loop.last.iterate
+        yield Parallel(equations, first=near)
+        if equations.rows.fixed:
+            yield Sequential(equations, near, budget=200)
+
+
+def _floors(model: Model | KernelModel) -> tuple[float, ...]:
+    """The lower bounds to try on site precisions, for a data model whose sites may be negative."""
+    if model.likelihood is None:
+        return ()
+    if isinstance(model, Model) and not model.prior.log_concave:
+        return _FLOORS
+    return () if model.likelihood.log_concave else (0.0,)
+
+
+def _bounded(
+    model: Model | KernelModel, form: Form, floors: tuple[float, ...]
+) -> Iterator[Scheme[Any]]:
+    for floor in floors:
+        equations = Equations(model, form, floor)
+        yield Parallel(equations, name="bounded")
+        yield Parallel(equations, accelerated=False, name="bounded")
