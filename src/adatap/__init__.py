@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from adatap.inference.gibbs import gibbs_free_energy
     from adatap.inference.posterior import Posterior
     from adatap.inference.solver import solve
+    from adatap.inference.states import solve_states
     from adatap.model import KernelModel, Model
 
 __version__ = "0.1.0"
@@ -28,6 +29,7 @@ __all__ = [
     "likelihoods",
     "priors",
     "solve",
+    "solve_states",
     "theory",
 ]
 
@@ -40,6 +42,7 @@ _HOMES = {
     "exact": "inference.enumeration",
     "gibbs_free_energy": "inference.gibbs",
     "solve": "inference.solver",
+    "solve_states": "inference.states",
 }
 _MODULES = ("ensembles", "estimators", "formats", "likelihoods", "plots", "priors", "theory")
 

@@ -1,0 +1,78 @@
+"""Which fixed points describe the same mass, and which of them to keep."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from adatap.inference.posterior import Posterior
+from adatap.model import KernelModel
+from adatap.numerics.arrays import Array
+
+_APART = 1.0  # two equal Gaussians make two peaks from this separation
+_NEGLIGIBLE = 1e-6  # of the heaviest state's weight
+_SEARCHED = 24  # the best set is exact among this many of the heaviest states
+
+
+def separation(one: Posterior, other: Posterior) -> float:
+    """The distance between two means, over the sum of the two deviations along that line.
+
+    Tried along each variable, and along the direction that would be best without correlations.
+    """
+    gap = one.mean - other.mean
+    rounding = 1e-5 * np.maximum(np.abs(one.mean), np.abs(other.mean)) + 1e-100
+    width = np.sqrt(one.variance) + np.sqrt(other.variance) + rounding
+    scaled = gap / width
+    single = float(np.abs(scaled).max())
+    if single < 1e-3:
+        return single
+    direction = scaled / width
+    along = _deviation(one, direction) + _deviation(other, direction) + np.abs(direction) @ rounding
+    return max(single, float(scaled @ scaled / along))
+
+
+def overlap(one: Posterior, other: Posterior) -> bool:
+    """Whether adding the two weights would count some mass twice."""
+    return separation(one, other) < _APART
+
+
+def distinct(states: Sequence[Posterior]) -> list[Posterior]:
+    """The states that do not overlap and together weigh most, the heaviest first.
+
+    One broad state can span two narrow ones, and gives way only if their sum is larger. Of two
+    copies of one fixed point, the earlier stays.
+    """
+    unique: list[Posterior] = []
+    heaviest = max(state.log_z for state in states)
+    for state in states:
+        heavy = state.log_z - heaviest > np.log(_NEGLIGIBLE)
+        if heavy and all(separation(state, other) > 0.01 for other in unique):
+            unique.append(state)
+    unique.sort(key=lambda state: -state.log_z)
+    weights = np.exp([state.log_z - heaviest for state in unique])
+    clashes = [
+        {j for j in range(i + 1, len(unique)) if overlap(state, unique[j])}
+        for i, state in enumerate(unique)
+    ]
+
+    @cache
+    def best(free: frozenset[int]) -> tuple[int, ...]:
+        if not free:
+            return ()
+        first = min(free)
+        options = [(first, *best(free - {first} - clashes[first]))]
+        if clashes[first] & free:
+            options.append(best(free - {first}))
+        return max(options, key=lambda chosen: weights[list(chosen)].sum())
+
+    kept = list(best(frozenset(range(min(len(unique), _SEARCHED)))))
+    for index in range(_SEARCHED, len(unique)):
+        if not any(index in clashes[other] for other in kept):
+            kept.append(index)
+    return [unique[index] for index in kept]
+
+
+def _deviation(state: Posterior, direction: Array) -> float:
+    if isinstance(state.model, KernelModel):
+        return float(np.sqrt(max(direction @ state.covariance() @ direction, 0.0)))
+    return float(np.sqrt(state.predict(direction[None])[1][0]))
