@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from adatap.forms import Gaussian, cheapest_form
+from adatap.inference.correction import Correction, correction
 from adatap.inference.driver import Outcome
 from adatap.inference.loo import LeaveOneOut
 from adatap.marginal import Marginal
@@ -68,6 +69,8 @@ class Posterior:
         """P(S_i != 0) for each variable."""
         if isinstance(self.model, KernelModel):
             raise ValueError("inclusion_probability needs a Model with a prior, not a KernelModel")
+        if (beliefs := self._solution.beliefs) is not None:
+            return np.minimum((beliefs.probabilities * (beliefs.values != 0)).sum(axis=0), 1)
         return self.model.prior.inclusion_probability(self.cavity_field, self.onsager)
 
     def marginal(self, i: int) -> Marginal:
@@ -78,6 +81,11 @@ class Posterior:
         model, size = self.model, len(self.mean)
         if not isinstance(i, Integral) or not -size <= i < size:
             raise ValueError(f"i must be an integer from 0 to {size - 1}, but it is {i!r}")
+        if (beliefs := self._solution.beliefs) is not None:
+            values, mass = beliefs.values[:, i], beliefs.probabilities[:, i]
+            return Marginal(
+                self.mean[i], self.variance[i], atoms=(values[mass > 0], mass[mass > 0])
+            )
         index, field, onsager = np.array([i % size]), self.cavity_field[i], self.onsager[i]
         if isinstance(model, Model):
             return model.prior.take(index, size).marginal(field, onsager)
@@ -129,6 +137,26 @@ class Posterior:
         root = vectors * np.sqrt(np.where(values > 1e-14 * values[-1], values, 0))
         noise = np.random.default_rng(seed).standard_normal((n, len(unit)))
         return self.mean + noise @ root.T * deviation
+
+    def log_z_correction(self) -> float:
+        """An estimate of the error of `log_z`, to be added to it (Opper, Paquet & Winther 2013).
+
+        It is the leading term of an expansion about the adaptive fixed point, so it holds only
+        where it is small for each site, and it does not see other modes: ask `diagnose`. Beyond
+        2,500 non-Gaussian sites, or the size of the solver's matrix, it comes from a fixed sample.
+        """
+        return self._correction(0).total
+
+    def _correction(self, seed: Any) -> Correction:
+        if self.method != "adaptive":
+            raise self._lacks("correction to log_z")
+        widths = self._solution.row_variance
+        if widths is not None and np.isinf(widths).any():
+            raise ValueError(
+                "log_z_correction needs proper cavities, and this answer has an improper one: "
+                "use a lighter-tailed likelihood, or more noise"
+            )
+        return correction(self.model, self._solution, self._gaussian("correction to log_z"), seed)
 
     def __repr__(self) -> str:
         return (

@@ -1,0 +1,168 @@
+"""The leading correction to ln Z (Opper, Paquet & Winther 2013).
+
+With skewness s and excess kurtosis k of the tilted distributions, and the Gaussian's correlations
+r, it is the sum over pairs of sites of  s_i s_j r_ij^3 / 6 + k_i k_j r_ij^4 / 24.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adatap.forms import Gaussian
+from adatap.forms.base import EMPTY
+from adatap.forms.data_space import DataGaussian
+from adatap.inference.scheme import Solution
+from adatap.model import KernelModel, Model
+from adatap.numerics.arrays import Array
+from adatap.numerics.products import gram, row_blocks
+
+MOST_SITES = 2500  # beyond this, and the size of the solver's own matrix, sites are sampled
+_FROZEN = 1e-60  # of the cavity's variance; such a site's terms vanish with its variance
+
+
+class Correction(NamedTuple):
+    """The correction, and how it is spread over the sites."""
+
+    total: float
+    typical: float  # the absolute values of the terms, summed, for each site
+    largest: float  # the greatest sum of the terms that involve one site, in absolute value
+
+
+class Shapes(NamedTuple):
+    """Of the non-Gaussian sites. `position` counts the rows first, then the variables."""
+
+    position: Array
+    skewness: Array
+    kurtosis: Array
+    copies: Array
+    reach: Array  # roughly the largest squared correlation that the site can have
+
+
+def correction(
+    model: Model | KernelModel, solution: Solution, gaussian: Gaussian, seed: Any = 0
+) -> Correction:
+    """Sum over all pairs of sites, or without bias over those of a weighted sample."""
+    parts = _row_shapes(model, solution), _variable_shapes(model, solution)
+    sites = Shapes(*(np.concatenate(pair) for pair in zip(*parts, strict=True)))
+    if not len(sites.position):
+        return Correction(0.0, 0.0, 0.0)
+    chosen, chance = _sample(sites, max(MOST_SITES, _matrix_size(model)), seed)
+    covariance = _covariance(model, gaussian, sites.position[chosen].astype(int))
+    counts = sites.copies[chosen] / chance
+    signed, absolute = _sums(covariance, sites.skewness[chosen], sites.kurtosis[chosen], counts)
+    # The copies of one row are perfectly correlated with each other.
+    own = (sites.copies - 1) * (sites.skewness**2 / 6 + sites.kurtosis**2 / 24)
+    repeats = sites.copies @ own
+    return Correction(
+        float(counts @ signed + repeats) / 2,
+        float((counts @ absolute + repeats) / sites.copies.sum()) / 2,
+        float(max(np.abs(signed + own[chosen]).max(), own.max())),
+    )
+
+
+def _matrix_size(model: Model | KernelModel) -> int:
+    if isinstance(model, Model) and model.couplings is None and model.design is not None:
+        return min(model.design.shape)
+    return model.n_variables
+
+
+def _n_rows(model: Model | KernelModel) -> int:
+    return 0 if model._observations is None else len(model._observations)
+
+
+def _row_shapes(model: Model | KernelModel, solution: Solution) -> Shapes:
+    rows, mean, width = model._observations, solution.row_mean, solution.row_variance
+    if rows is None or not (active := np.isnan(rows.noise) & (rows.weights > 0)).any():
+        return Shapes(*[EMPTY] * 5)
+    assert mean is not None
+    assert width is not None
+    ratio = rows.factor.response(rows.targets, mean, width)[3]
+    index = np.flatnonzero(active & (ratio > _FROZEN) & (width > 1e-150))
+    third, fourth = rows.factor.cumulants(rows.targets, mean, width)
+    variance = (ratio * width)[index]
+    shapes = third[index] / variance**1.5, fourth[index] / variance / variance
+    return Shapes(index, *shapes, rows.copies[index], np.ones(len(index)))
+
+
+def _variable_shapes(model: Model | KernelModel, solution: Solution) -> Shapes:
+    if isinstance(model, KernelModel) or model.prior.as_gaussian() is not None:
+        return Shapes(*[EMPTY] * 5)
+    if model.couplings is None and model.design is None:
+        return Shapes(*[EMPTY] * 5)  # independent variables
+    third, fourth = model.prior.cumulants(solution.cavity_field, solution.onsager)
+    reaction = np.abs(solution.onsager) * solution.variance
+    index = np.flatnonzero((reaction > _FROZEN) & ((third != 0) | (fourth != 0)))
+    variance, reach = solution.variance[index], np.minimum(reaction[index], 1)
+    shapes = third[index] / variance**1.5, fourth[index] / variance / variance
+    return Shapes(index + _n_rows(model), *shapes, np.ones(len(index)), reach)
+
+
+def _sample(sites: Shapes, limit: int, seed: Any) -> tuple[Array, Array]:
+    """About `limit` sites at most, the influential ones surely, and the chance that each had."""
+    size = len(sites.position)
+    if size <= limit:
+        return np.arange(size), np.ones(size)
+    influence = np.abs(sites.skewness) * sites.reach**1.5 + np.abs(sites.kurtosis) * sites.reach**2
+    influence *= sites.copies
+    influence += 0.1 * influence.mean() + 1e-300
+    chance = np.zeros(size)
+    for _ in range(5):  # what the sure sites cannot use goes to the others
+        rest = chance < 1
+        share = (limit - size + rest.sum()) / influence[rest].sum()
+        chance[rest] = np.minimum(share * influence[rest], 1)
+    chosen = np.flatnonzero(np.random.default_rng(seed).random(size) < chance)
+    return chosen, chance[chosen]
+
+
+def _covariance(model: Model | KernelModel, gaussian: Gaussian, position: Array) -> Array:
+    """Between the sites at these positions."""
+    if isinstance(model, KernelModel):
+        return gaussian.covariance()[np.ix_(position, position)]
+    n_rows = _n_rows(model)
+    rows, variables = position[position < n_rows], position[position >= n_rows] - n_rows
+    if isinstance(gaussian, DataGaussian):
+        return _wide_covariance(gaussian, rows, variables)
+    inner = gaussian.covariance()
+    if model.design is None or not len(rows):
+        return inner[np.ix_(variables, variables)]
+    design = model.design[rows]
+    cross = np.vstack([design @ inner, inner[variables]])
+    result = np.empty((len(position), len(position)))
+    np.matmul(design, cross.T, out=result[: len(rows)])
+    result[len(rows) :] = cross[:, variables].T
+    return result
+
+
+def _wide_covariance(gaussian: DataGaussian, rows: Array, variables: Array) -> Array:
+    """Prior covariance less what the form's rows explain, with no N x N array."""
+    design, spread, loose = gaussian.design, gaussian.variances, gaussian.loose
+    cross = np.vstack([design[:, variables], loose[:, None] == variables]) * spread[variables]
+    if len(rows):
+        kernel = gram(design.T, spread)
+        kernel += np.tril(kernel, -1).T
+        seen = np.vstack([kernel, (design[:, loose] * spread[loose]).T])
+        cross = np.hstack([seen[:, rows], cross])
+    result, split = gaussian.system.sandwich(cross), len(rows)
+    result *= -1
+    result[:split] += cross[rows]
+    result[split:, :split] = result[:split, split:].T
+    np.fill_diagonal(result[split:, split:], gaussian.variable_cavities()[1][variables])
+    return result
+
+
+def _sums(
+    covariance: Array, skewness: Array, kurtosis: Array, counts: Array
+) -> tuple[Array, Array]:
+    """For each site, the sum of its terms with all others, and that of their absolute values."""
+    variance = np.diagonal(covariance)
+    # A variance that rounding took to zero belongs to a pinned site, correlated with nothing.
+    scale = 1 / np.sqrt(np.where(variance > 0, variance, np.inf))
+    signed, absolute = np.empty((2, len(scale)))
+    for block in row_blocks(*covariance.shape):
+        correlation = covariance[block] * scale[block, None] * scale
+        np.fill_diagonal(correlation[:, block], 0)
+        terms = np.outer(kurtosis[block] / 24, kurtosis) * correlation
+        terms += np.outer(skewness[block] / 6, skewness)
+        terms *= correlation * correlation * correlation
+        signed[block], absolute[block] = terms @ counts, np.abs(terms) @ counts
+    return signed, absolute
