@@ -6,8 +6,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from problems import labelled, probit, symmetric
-from scipy.linalg import toeplitz
+from problems import labelled, probit, sparse_recovery, symmetric
 
 from adatap import ConvergenceWarning, KernelModel, Model, exact, likelihoods, priors, solve
 
@@ -53,13 +52,8 @@ def test_a_model_keeps_its_own_factor_and_leaves_arrays_alone():
 
 
 def test_a_safeguard_is_counted():
-    rng = np.random.default_rng(0)
-    design = (
-        rng.standard_normal((40, 80)) @ np.linalg.cholesky(toeplitz(0.9 ** np.arange(80))).T / 9
-    )
-    targets = design[:, :16] @ rng.standard_normal(16) + 0.01 * rng.standard_normal(40)
-    rows = {"design": design, "targets": targets, "likelihood": likelihoods.Gaussian(1e-4)}
-    posterior = solve(Model(priors.SpikeAndSlab(0.1), **rows))
+    model = sparse_recovery(np.random.default_rng(0), "correlated", 210, 420)[0]
+    posterior = solve(model, "adaptive")
     assert posterior.converged
     assert posterior.safeguards["bounded_variable"] > 0
 

@@ -54,9 +54,9 @@ class Driver:
     @np.errstate(all="ignore")
     def run(self, schemes: Iterable[Scheme[Any]]) -> Outcome:
         """Iterate. Raises ValueError only if no scheme has a proper state to start from."""
-        status = "improper"
-        for turn, scheme in enumerate(schemes):
-            self.counts["escalation"] = turn
+        status, self._best = "improper", None
+        for scheme in schemes:
+            self.counts["escalation"] += bool(self.history)
             status, state = self._take_turn(scheme)
             if status == "converged":
                 solution = scheme.finish(state)

@@ -5,6 +5,8 @@ from numbers import Integral, Real
 from typing import Any
 
 from adatap.ensembles import IID, Ensemble
+from adatap.inference.auto import automatic
+from adatap.inference.bethe import bethe_schemes
 from adatap.inference.driver import Driver, Progress, warn_unconverged
 from adatap.inference.escalation import adaptive_schemes
 from adatap.inference.naive import Naive
@@ -30,10 +32,10 @@ def solve(
 
     Args:
         model: a `Model` or `KernelModel`.
-        method: "adaptive" (Opper & Winther 2001, eqs. 33-40), "naive", or "auto", which is
-            adaptive.
-            An object from `adatap.ensembles` selects its self-averaging equations, which need
-            only matrix-vector products.
+        method: "adaptive" (Opper & Winther 2001, eqs. 33-40), "spectral" (one shared Onsager
+            term), "bethe" (belief propagation), "naive", or an object from `adatap.ensembles`
+            for its self-averaging equations. "auto" is adaptive, but returns the spectral
+            answer where that fails or is overconfident; the result's `method` says which.
         tol: the largest moment mismatch to accept, in each site's own scale.
         max_iter: a limit on the steps of all schemes together; by default each has its own.
         init: an earlier posterior over the same variables, to start from.
@@ -62,8 +64,11 @@ def solve_quietly(
 ) -> Posterior:
     """`solve` without its warning, for callers that solve many times and read the status."""
     _check_arguments(model, tol, max_iter, init)
-    method = "adaptive" if method == "auto" else method
     earlier = None if init is None else init._solution
+    driver = Driver(tol, max_iter, callback)
+    if isinstance(method, str) and method == "auto":
+        with threads_for(_operations(model)):
+            return Posterior(model, *automatic(model, earlier, driver))
     if isinstance(method, Ensemble | IID):
         schemes = self_averaging(model, method, earlier)
     elif isinstance(method, str) and method in _METHODS:
@@ -72,7 +77,7 @@ def solve_quietly(
         names = ", ".join(repr(name) for name in ("auto", *_METHODS))
         raise ValueError(f"method must be one of {names}, or an ensemble, but it is {method!r}")
     with threads_for(_operations(model)):
-        return Posterior(model, method, Driver(tol, max_iter, callback).run(schemes))
+        return Posterior(model, method, driver.run(schemes))
 
 
 def _operations(model: Model | KernelModel) -> float:
@@ -88,7 +93,12 @@ def _naive(model: Model | KernelModel, earlier: Solution | None) -> Iterator[Sch
     yield NaiveKernel(model) if isinstance(model, KernelModel) else Naive(model, earlier)
 
 
-_METHODS = {"adaptive": adaptive_schemes, "spectral": spectral_schemes, "naive": _naive}
+_METHODS = {
+    "adaptive": adaptive_schemes,
+    "spectral": spectral_schemes,
+    "naive": _naive,
+    "bethe": bethe_schemes,
+}
 
 
 def _check_arguments(model: Any, tol: Any, max_iter: Any, init: Any) -> None:

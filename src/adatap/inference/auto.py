@@ -1,0 +1,43 @@
+"""`method="auto"`: the adaptive answer, or the spectral one where that is the safer of the two."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from adatap.inference.driver import Driver, Outcome
+from adatap.inference.escalation import adaptive_schemes
+from adatap.inference.scheme import Solution
+from adatap.inference.spectral import spectral_schemes
+from adatap.model import KernelModel, Model
+
+_EVEN = 0.5  # the relative spread of squared norms, of columns and of rows, that one V can serve
+_OVERCONFIDENT = 0.7  # a bounded answer claiming less than this share of the spectral variance
+
+
+def automatic(
+    model: Model | KernelModel, earlier: Solution | None, driver: Driver
+) -> tuple[str, Outcome]:
+    """The method whose answer is kept, and that answer. Its history covers both attempts."""
+    adaptive = driver.run(adaptive_schemes(model, earlier))
+    bounded = adaptive.safeguards.get("bounded_variable", 0)
+    spent = len(driver.history) >= driver.max_iter
+    if (adaptive.status == "converged" and not bounded) or spent or not _suits_spectral(model):
+        return "adaptive", adaptive
+    try:
+        spectral = driver.run(spectral_schemes(model, None))
+    except ValueError:  # no single decomposition exists, or no proper start
+        return "adaptive", adaptive
+    claimed, pooled = adaptive.solution.variance.mean(), spectral.solution.variance.mean()
+    trusted = adaptive.status == "converged" and claimed > _OVERCONFIDENT * pooled
+    if trusted or spectral.status != "converged":
+        return "adaptive", adaptive
+    counts = Counter(spectral.safeguards) + Counter(spectral_fallback=1)
+    return "spectral", replace(spectral, safeguards=dict(counts))
+
+
+def _suits_spectral(model: Model | KernelModel) -> bool:
+    if isinstance(model, KernelModel) or model.design is None:
+        return False
+    norms = (np.einsum(f"ij,ij->{kept}", model.design, model.design) for kept in "ij")
+    return all(squares.std() < _EVEN * squares.mean() for squares in norms)
