@@ -25,8 +25,8 @@ from adatap.numerics.threads import threads_for
 
 _LARGE = 1e8  # operations in a step, from which restarts are few and short
 _STARTS, _STARTS_IF_LARGE = 12, 3
-_STEPS, _STEPS_IF_LARGE = 200, 40
-_SEQUENTIAL_SITES = 400
+_STEPS, _STEPS_IF_LARGE = 120, 30
+_SEQUENTIAL_SITES = 100
 
 
 class States:
@@ -155,7 +155,7 @@ def _restarts(
 def _local_schemes(equations: Equations, first: Iterate) -> Iterator[Scheme[Any]]:
     """Schemes that all begin at `first`, where those of `solve` would go back to the prior."""
     fast = Parallel(equations, first=first)
-    fast.budget = 40
+    fast.budget = 30
     yield fast
     if Joint(equations).size <= _SEQUENTIAL_SITES:
         yield Sequential(equations, first, budget=60)

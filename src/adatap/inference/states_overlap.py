@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import combinations
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from adatap.inference.posterior import Posterior
 from adatap.model import KernelModel
 from adatap.numerics.arrays import Array
 
-_APART = 1.0  # two equal Gaussians make two peaks from this separation
+_APART = 1.5  # at this separation each of two Gaussians has 7% of its mass past the divide
+_STRADDLING = 0.1  # discounts a state that spans two others: its Gaussian fills the gap between
 _NEGLIGIBLE = 1e-6  # of the heaviest state's weight
 _SEARCHED = 24  # the best set is exact among this many of the heaviest states
 
@@ -39,8 +41,8 @@ def overlap(one: Posterior, other: Posterior) -> bool:
 def distinct(states: Sequence[Posterior]) -> list[Posterior]:
     """The states that do not overlap and together weigh most, the heaviest first.
 
-    One broad state can span two narrow ones, and gives way only if their sum is larger. Of two
-    copies of one fixed point, the earlier stays.
+    A broad state that spans two separate ones gives way to them, unless it is far heavier. Of
+    two copies of one fixed point, the earlier stays.
     """
     unique: list[Posterior] = []
     heaviest = max(state.log_z for state in states)
@@ -50,11 +52,18 @@ def distinct(states: Sequence[Posterior]) -> list[Posterior]:
             unique.append(state)
     unique.sort(key=lambda state: -state.log_z)
     weights = np.exp([state.log_z - heaviest for state in unique])
-    clashes = [
-        {j for j in range(i + 1, len(unique)) if overlap(state, unique[j])}
-        for i, state in enumerate(unique)
-    ]
+    clashes: list[set[int]] = [set() for _ in unique]
+    for i, j in combinations(range(len(unique)), 2):
+        if overlap(unique[i], unique[j]):
+            clashes[i].add(j)
+            clashes[j].add(i)
+    for index, others in enumerate(clashes):
+        if any(j not in clashes[i] for i, j in combinations(others, 2)):
+            weights[index] *= _STRADDLING
+    return [unique[index] for index in _heaviest_set(weights, clashes)]
 
+
+def _heaviest_set(weights: Array, clashes: list[set[int]]) -> list[int]:
     @cache
     def best(free: frozenset[int]) -> tuple[int, ...]:
         if not free:
@@ -65,11 +74,11 @@ def distinct(states: Sequence[Posterior]) -> list[Posterior]:
             options.append(best(free - {first}))
         return max(options, key=lambda chosen: weights[list(chosen)].sum())
 
-    kept = list(best(frozenset(range(min(len(unique), _SEARCHED)))))
-    for index in range(_SEARCHED, len(unique)):
+    kept = list(best(frozenset(range(min(len(weights), _SEARCHED)))))
+    for index in range(_SEARCHED, len(weights)):
         if not any(index in clashes[other] for other in kept):
             kept.append(index)
-    return [unique[index] for index in kept]
+    return kept
 
 
 def _deviation(state: Posterior, direction: Array) -> float:

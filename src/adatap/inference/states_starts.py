@@ -74,8 +74,14 @@ class _MeanField:
         field = -(means @ self.root) @ self.root.T - self.own * means
         return field if self.couplings is None else field + means @ self.couplings
 
-    def sweep(self, means: Array, beta: Array, noise: float, rng: np.random.Generator) -> None:
-        """Update every variable once, in place and in random order, each run at its own beta."""
+    def sweep(
+        self, means: Array, rng: np.random.Generator, beta: Array | None = None, share: float = 1
+    ) -> None:
+        """Update a random `share` of the variables, in place and in random order.
+
+        With a `beta` for each run, add noise of the tilted variance, much as a sampler would.
+        """
+        scale = np.ones((len(means), 1)) if beta is None else beta
         latent = means @ self.root
         for index in rng.permutation(len(self.blocks)):
             block = self.blocks[index]
@@ -83,10 +89,10 @@ class _MeanField:
             field = self.fields[block] - own * before - latent @ root.T
             if self.couplings is not None:
                 field += means @ self.couplings[block].T
-            _, mean, variance = self.priors[index].tilted(beta * field, beta * own)
-            if noise:
-                mean = mean + noise * np.sqrt(variance) * rng.standard_normal(mean.shape)
-            mean = np.where(np.isfinite(mean), mean, before)
+            _, mean, variance = self.priors[index].tilted(scale * field, scale * own)
+            if beta is not None:
+                mean = mean + np.sqrt(variance) * rng.standard_normal(mean.shape)
+            mean = np.where(np.isfinite(mean) & (rng.random(mean.shape) < share), mean, before)
             latent += (mean - before) @ root
             means[:, block] = mean
 
@@ -96,10 +102,11 @@ class _MeanField:
         strength = np.sqrt(np.mean((self.coupled(means) * self.spread) ** 2))
         hottest = np.geomspace(1, 1 / max(strength, 1.0), count)[:, None]
         for left in np.linspace(1, 0, _HOT_SWEEPS):
-            self.sweep(means, hottest**left, 1.0, rng)
+            # The runs share one order. Skipping lets rival variables come first in some of each.
+            self.sweep(means, rng, hottest**left, share=1 - 0.7 * left**4)
         means = np.vstack([means, 2 * self.centre - means, self._principal(rng)])
         for _ in range(_COLD_SWEEPS):
-            self.sweep(means, np.ones((len(means), 1)), 0.0, rng)
+            self.sweep(means, rng)
         return means
 
     def _principal(self, rng: np.random.Generator) -> Array:
