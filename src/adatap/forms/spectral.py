@@ -11,6 +11,7 @@ from scipy.linalg import eigh
 from scipy.optimize import brentq
 
 from adatap.model import Model
+from adatap.model.sparse import dense, require_dense_room
 from adatap.numerics.arrays import Array
 from adatap.numerics.products import dot, gram, product, symmetric_product
 
@@ -78,9 +79,10 @@ class VariableSpectrum(SpectralForm):
 
     def __init__(self, model: Model, row_precision: float = 1.0) -> None:
         super().__init__(model)
+        require_dense_room(self.couplings, 4, "method 'spectral'")
         matrix = gram(self.design, row_precision * self.counts)
         if self.couplings is not None:
-            matrix -= self.couplings
+            matrix -= dense(self.couplings)
         values, self.basis = eigh(matrix, overwrite_a=True, check_finite=False, driver="evd")
         # Each eigenvector's share of X'X and of J.
         if self.couplings is None:

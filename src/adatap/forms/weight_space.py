@@ -3,6 +3,7 @@
 import numpy as np
 
 from adatap.forms.base import EMPTY, Form, Gaussian, Shifts, Sites
+from adatap.model.sparse import Couplings, dense, require_dense_room
 from adatap.numerics.arrays import Array
 from adatap.numerics.cholesky import SignedCholesky, factorise
 from adatap.numerics.products import (
@@ -23,7 +24,8 @@ class WeightSpace(Form):
     enters through a multiplier of its own, as in eq. 4 of Opper & Winther 2001.
     """
 
-    def __init__(self, couplings: Array | None, design: Array | None, fields: Array) -> None:
+    def __init__(self, couplings: Couplings | None, design: Array | None, fields: Array) -> None:
+        require_dense_room(couplings, 6, "the adaptive Gaussian")
         self.couplings, self.fields = couplings, fields
         self.size = len(fields)
         self.design = np.empty((0, self.size)) if design is None else design
@@ -57,7 +59,7 @@ class WeightSpace(Form):
         if self._last is None or not np.array_equal(self._last[0], precision):
             matrix = gram(self.design, precision)
             if self.couplings is not None:
-                matrix -= column_major(self.couplings)
+                matrix -= column_major(dense(self.couplings))
             self._last = precision, matrix
         return self._last[1]
 

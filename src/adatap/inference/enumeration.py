@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from adatap.model import Model
+from adatap.model.sparse import dense, require_dense_room
 from adatap.numerics.arrays import Array
 from adatap.numerics.products import row_blocks
 
@@ -29,6 +30,7 @@ class Exact:
 def exact(model: Model) -> Exact:
     """Enumerate a model with a discrete prior and at most 2^24 states."""
     values, log_mass = _atoms(model)
+    require_dense_room(model.couplings, 4, "exact")
     half = model.n_variables // 2
     # The states form a grid: the first half of the variables down, the second half across.
     down, down_log = _states(values[:half], log_mass[:half])
@@ -36,7 +38,8 @@ def exact(model: Model) -> Exact:
     log_weight = (down_log + down @ model.fields[:half])[:, None] + (
         across_log + across @ model.fields[half:]
     )
-    if (couplings := model.couplings) is not None:
+    if model.couplings is not None:
+        couplings = dense(model.couplings)
         log_weight += down @ couplings[:half, half:] @ across.T
         log_weight += (down @ couplings[:half, :half] * down).sum(axis=1)[:, None] / 2
         log_weight += (across @ couplings[half:, half:] * across).sum(axis=1) / 2

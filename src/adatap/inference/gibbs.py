@@ -7,6 +7,7 @@ from scipy.linalg import solve
 from adatap.inference.matching import prior_moments
 from adatap.model import Model
 from adatap.model.checks import checked_vector
+from adatap.model.sparse import dense, require_dense_room
 from adatap.numerics.arrays import Array
 from adatap.numerics.cholesky import factorise
 from adatap.priors import Prior
@@ -20,6 +21,7 @@ def gibbs_free_energy(model: Model, mean: ArrayLike, variance: ArrayLike) -> flo
     """
     if not isinstance(model, Model) or model.design is not None:
         raise ValueError("model must be pairwise, with no design or kernel; otherwise use log_z")
+    require_dense_room(model.couplings, 7, "gibbs_free_energy")
     size = model.n_variables
     first = checked_vector(mean, "mean", size, "variable")
     second = checked_vector(variance, "variance", size, "variable")
@@ -28,7 +30,8 @@ def gibbs_free_energy(model: Model, mean: ArrayLike, variance: ArrayLike) -> flo
     with np.errstate(all="ignore"):
         energy = _entropic_term(model.prior, first, second) - model.fields @ first
     if model.couplings is not None:
-        energy += _onsager_term(model.couplings, second) - first @ model.couplings @ first / 2
+        couplings = dense(model.couplings)
+        energy += _onsager_term(couplings, second) - first @ couplings @ first / 2
     return float(energy)
 
 

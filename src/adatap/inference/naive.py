@@ -110,7 +110,7 @@ class Naive(Scheme[Product]):
         model = self.model
         pull, onsager, energy = model.fields, np.zeros(len(mean)), dot(model.fields, mean)
         if model.couplings is not None:
-            onsager, local = np.diagonal(model.couplings), symmetric_product(model.couplings, mean)
+            onsager, local = model.couplings.diagonal(), symmetric_product(model.couplings, mean)
             pull, energy = pull + local, energy + (dot(mean, local) + dot(onsager, variance)) / 2
         if model.design is not None and model._observations is not None:
             design, rows = model.design, model._observations

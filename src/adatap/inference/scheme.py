@@ -19,6 +19,16 @@ StateT = TypeVar("StateT", bound=State)
 
 
 @dataclass(frozen=True)
+class Beliefs:
+    """Discrete marginals, one column a variable, and the messages from which to resume."""
+
+    values: Array
+    probabilities: Array
+    messages: Array
+    receivers: Array
+
+
+@dataclass(frozen=True)
 class Solution:
     """Everything that a scheme knows of one state, in the model's own units.
 
@@ -38,6 +48,7 @@ class Solution:
     safeguards: dict[str, int] = field(default_factory=dict)
     proper: bool = True
     sites: tuple[Sites, Sites] | None = None  # of the variables and rows, behind `gaussian`
+    beliefs: Beliefs | None = None  # the marginals, where a field and V cannot express them
 
 
 class Scheme(ABC, Generic[StateT]):

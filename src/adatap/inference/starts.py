@@ -1,13 +1,15 @@
 """Cavities to begin from."""
 
 import numpy as np
+from scipy.sparse import issparse
 
 from adatap.inference.matching import Cavities, RowFactors, VariableFactors
 from adatap.inference.scheme import Solution
 from adatap.model import KernelModel, Model
+from adatap.model.sparse import Couplings
 from adatap.numerics.anderson import Anderson
 from adatap.numerics.arrays import Array
-from adatap.numerics.products import dot, product, squared_product, symmetric_product
+from adatap.numerics.products import product, squared_product, symmetric_product
 
 _LARGE = 100  # variables from which couplings behave like their ensemble
 
@@ -56,8 +58,14 @@ def coupling_strength(model: Model | KernelModel) -> float:
         return 0.0
     if model.n_variables < _LARGE:
         return 0.0
-    entries, diagonal = model.couplings.ravel(order="K"), np.diagonal(model.couplings)
-    return (dot(entries, entries) - dot(diagonal, diagonal)) / model.n_variables
+    return float(_row_strengths(model.couplings).mean())
+
+
+def _row_strengths(couplings: Couplings) -> Array:
+    """sum_(j != i) J_ij^2 for each variable."""
+    if issparse(couplings):
+        return (couplings * couplings).sum(axis=1) - couplings.diagonal() ** 2
+    return np.einsum("ij,ij->i", couplings, couplings) - couplings.diagonal() ** 2
 
 
 def _prior_start(model: Model, variables: VariableFactors) -> Cavities:
@@ -76,8 +84,8 @@ def _pairwise_start(model: Model, variables: VariableFactors) -> Cavities | None
     strength, couplings = coupling_strength(model), model.couplings
     if not strength or couplings is None:
         return None
-    own = np.diagonal(couplings)
-    share = (np.einsum("ij,ij->i", couplings, couplings) - own**2) / max(strength, 1e-300)
+    own = couplings.diagonal()
+    share = _row_strengths(couplings) / max(strength, 1e-300)
     cavities, before = Cavities(model.fields, own), np.zeros(model.n_variables)
     anderson = Anderson(6)
     for step in range(40):

@@ -42,10 +42,15 @@ def checked_symmetric(value: Any, name: str) -> Array:
     size = max(array.max(), -array.min()) if gap else 0.0
     if gap <= 1e-13 * size:
         return array
-    if gap <= _rounding(value) * size:
+    if gap <= rounding(value) * size:
         return read_only((array + array.T) / 2)
     row, column = np.unravel_index(np.abs(array - array.T).argmax(), array.shape)
-    raise ValueError(
+    raise asymmetry_error(array, name, row, column)
+
+
+def asymmetry_error(array: Any, name: str, row: Any, column: Any) -> ValueError:
+    """The refusal of a dense or sparse matrix that differs from its transpose at this entry."""
+    return ValueError(
         f"{name} must be symmetric, but [{row}, {column}] is {array[row, column]:.10g} and "
         f"[{column}, {row}] is {array[column, row]:.10g}. Pass A + A.T if A lists each pair "
         "once (a triangle), or (A + A.T) / 2 if both halves describe the same pairs"
@@ -56,7 +61,7 @@ def checked_kernel(value: Any) -> Array:
     """A symmetric matrix with no eigenvalue below rounding level; it may be singular."""
     kernel = checked_symmetric(value, "kernel_matrix")
     diagonal = np.diagonal(kernel)
-    slack = _rounding(value) * np.sqrt(len(kernel)) * (diagonal + 1e-6 * diagonal.max()) + 1e-300
+    slack = rounding(value) * np.sqrt(len(kernel)) * (diagonal + 1e-6 * diagonal.max()) + 1e-300
     if diagonal.min() < 0 or not is_positive_definite(column_major(kernel), slack):
         raise ValueError(
             "kernel_matrix is indefinite: it has a negative eigenvalue, so it is not a "
@@ -65,7 +70,8 @@ def checked_kernel(value: Any) -> Array:
     return kernel
 
 
-def _rounding(value: Any) -> float:
+def rounding(value: Any) -> float:
+    """The relative error to forgive in an input of this type."""
     return 1e-6 if getattr(value, "dtype", None) == np.float32 else 1e-10
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from adatap.likelihoods import Likelihood
-from adatap.model.checks import checked_kernel, checked_matrix, checked_symmetric, checked_vector
+from adatap.model.checks import checked_kernel, checked_matrix, checked_vector
 from adatap.model.normalisable import check_normalisable
 from adatap.model.observations import Observations
+from adatap.model.sparse import Couplings, checked_couplings
 from adatap.numerics.arrays import Array, finite_array
 from adatap.priors import Prior
 
@@ -48,7 +49,8 @@ class Model(_Observed):
 
     Args:
         prior: rho, from `adatap.priors`. It has mass 1.
-        couplings: J, symmetric, N x N. A diagonal counts as written.
+        couplings: J, symmetric, N x N. A diagonal counts as written. A SciPy sparse matrix or
+            array of any format stays sparse, as a CSR copy.
         fields: a number, or one for each variable.
         design: M x N, one row for each observation.
         targets: one for each row, in the form that the likelihood states.
@@ -61,7 +63,7 @@ class Model(_Observed):
         self,
         prior: Prior,
         *,
-        couplings: ArrayLike | None = None,
+        couplings: ArrayLike | Couplings | None = None,
         fields: ArrayLike = 0,
         design: ArrayLike | None = None,
         targets: Any = None,
@@ -70,7 +72,7 @@ class Model(_Observed):
         weights: ArrayLike = 1,
     ) -> None:
         self.prior = _checked_prior(prior)
-        self.couplings = None if couplings is None else checked_symmetric(couplings, "couplings")
+        self.couplings = None if couplings is None else checked_couplings(couplings)
         self.design = None if design is None else checked_matrix(design, "design")
         self.n_variables = _count_variables(self.couplings, self.design, fields)
         self.fields = checked_vector(fields, "fields", self.n_variables, "variable")
@@ -153,16 +155,16 @@ def _checked_prior(prior: Any) -> Prior:
     return copy.deepcopy(prior)
 
 
-def _count_variables(couplings: Array | None, design: Array | None, fields: ArrayLike) -> int:
+def _count_variables(couplings: Couplings | None, design: Array | None, fields: ArrayLike) -> int:
     if design is not None:
-        if couplings is not None and len(couplings) != design.shape[1]:
+        if couplings is not None and couplings.shape[0] != design.shape[1]:
             raise ValueError(
                 f"design has {design.shape[1]} columns but couplings has shape "
                 f"{couplings.shape}: both need one column for each variable"
             )
         return design.shape[1]
     if couplings is not None:
-        return len(couplings)
+        return couplings.shape[0]
     vector = finite_array(fields, "fields")
     if vector.ndim != 1 or not vector.size:
         raise ValueError(

@@ -1,17 +1,25 @@
 """Refusal of models whose weight provably has no finite integral."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 from scipy.linalg import eigh
+from scipy.sparse import issparse
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from adatap.model.observations import Observations
+from adatap.model.sparse import Couplings, dense
 from adatap.numerics.arrays import Array
 from adatap.numerics.cholesky import is_positive_definite
 from adatap.numerics.products import column_major, gram
 from adatap.priors import Prior
 
+_SMALL = 500  # unbounded variables up to which a factorisation is cheap, and sharper
+
 
 def check_normalisable(
-    prior: Prior, couplings: Array, design: Array | None, observations: Observations | None
+    prior: Prior, couplings: Couplings, design: Array | None, observations: Observations | None
 ) -> None:
     """Raise if the couplings outgrow the prior's and the likelihood's tails in some direction.
 
@@ -19,30 +27,63 @@ def check_normalisable(
     """
     if prior.onsager_limit is None:
         return
-    size = len(couplings)
+    size = couplings.shape[0]
     tails = np.broadcast_to(prior.onsager_limit, size)
     free = np.flatnonzero(np.isfinite(tails))
     if not len(free):
         return
-    curvature = -column_major(couplings if len(free) == size else couplings[np.ix_(free, free)])
+    rows, decay = np.empty((0, len(free))), np.empty(0)
     if design is not None and observations is not None:
         decay = observations.likelihood.tail_precision(observations.targets)
         decay = np.where(observations.weights > 0, decay, 0.0) * observations.weights
         if np.isinf(decay).any():
             return
-        curvature = curvature + gram(design[:, free], decay)
-    scale = max(curvature.max(), -curvature.min())
-    # A flat direction is left to the solver: an exponential tail can still close it.
-    if is_positive_definite(curvature, tails[free] + 1e-10 * scale + 1e-300):
+        rows = design[:, free]
+    block = couplings if len(free) == size else couplings[np.ix_(free, free)]
+    search = _sparse_search if issparse(block) and len(free) > _SMALL else _dense_search
+    if (found := search(block, tails[free], rows, decay)) is None:
         return
-    curvature = np.tril(curvature) + np.tril(curvature, -1).T + np.diag(tails[free])
+    curvature, lowest, scale = found
     low, high = (np.broadcast_to(edge, size)[free] for edge in prior.support)
-    lowest = eigh(curvature, subset_by_index=(0, 0))[1][:, 0]
     for direction in (lowest, -lowest):
         reachable = np.where(np.isinf(np.where(direction > 0, high, low)), direction, 0.0)
-        if reachable @ curvature @ reachable < -1e-12 * scale:
+        if reachable @ (curvature @ reachable) < -1e-12 * scale:
             raise ValueError(
                 "the model cannot be normalised: couplings grows faster than the prior decays "
                 f"in a direction led by variable {free[np.abs(reachable).argmax()]}. Weaken "
                 "the couplings, or take a narrower or bounded prior"
             )
+
+
+def _dense_search(
+    couplings: Couplings, tails: Array, rows: Array, decay: Array
+) -> tuple[Any, Array, float] | None:
+    """The curvature at infinity, its lowest eigenvector and its scale; None if it is positive."""
+    curvature = -column_major(dense(couplings))
+    if len(rows):
+        curvature = curvature + gram(rows, decay)
+    scale = max(curvature.max(), -curvature.min())
+    # A flat direction is left to the solver: an exponential tail can still close it.
+    if is_positive_definite(curvature, tails + 1e-10 * scale + 1e-300):
+        return None
+    curvature = np.tril(curvature) + np.tril(curvature, -1).T + np.diag(tails)
+    return curvature, eigh(curvature, subset_by_index=(0, 0))[1][:, 0], scale
+
+
+def _sparse_search(
+    couplings: Couplings, tails: Array, rows: Array, decay: Array
+) -> tuple[Any, Array, float] | None:
+    """The same by Lanczos iteration, to 1e-4 of the couplings' scale, with no N x N array."""
+    own, reach = couplings.diagonal(), abs(couplings).sum(axis=1)
+    if (tails - own >= reach - np.abs(own)).all():  # Gershgorin's circles
+        return None
+    scale, size = reach.max(), len(tails)
+
+    def curvature(vector: Array, shift: float = 0.0) -> Array:
+        return (tails + shift) * vector - couplings @ vector + (decay * (rows @ vector)) @ rows
+
+    # The tolerance is relative to the eigenvalue, which the shift keeps away from zero.
+    shifted = LinearOperator((size, size), partial(curvature, shift=2 * scale), dtype=float)
+    first = np.random.default_rng(0).standard_normal(size)
+    lowest = eigsh(shifted, k=1, which="SA", v0=first, tol=1e-4)[1][:, 0]
+    return LinearOperator((size, size), curvature, dtype=float), lowest, scale

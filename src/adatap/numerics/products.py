@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.linalg import blas
+from scipy.sparse import issparse, sparray
 
 from adatap.numerics.arrays import Array
 
@@ -25,8 +26,10 @@ def column_major(symmetric: Array) -> Array:
     return symmetric if symmetric.flags.f_contiguous else symmetric.T
 
 
-def symmetric_product(symmetric: Array, vector: Array) -> Array:
-    """`symmetric @ vector`, reading one triangle."""
+def symmetric_product(symmetric: Array | sparray, vector: Array) -> Array:
+    """`symmetric @ vector`, for a sparse matrix or from one triangle of a dense one."""
+    if issparse(symmetric):
+        return symmetric @ vector
     return blas.dsymv(1.0, column_major(symmetric), vector, lower=1)
 
 
