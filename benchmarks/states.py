@@ -1,6 +1,6 @@
 """`solve` and `solve_states` on the 16-spin rows of Opper & Winther 2005, Table 1.
 
-Usage: ADATAP_DATA=folder python benchmarks/states.py [seed] [draws]
+Usage: ADATAP_DATA=folder python benchmarks/states.py [seed] [draws] [row]...
 """
 
 import os
@@ -27,11 +27,11 @@ def measure(rng, row):
     return *errors, len(mixture.states), single.converged and mixture.converged
 
 
-def main(seed=0, draws=100):
+def main(seed=0, draws=100, *rows):
     table = pd.read_csv(Path(os.environ["ADATAP_DATA"]) / "opper_winther_2005_table1.csv")
     print("| Graph | Couplings | d | Published | solve | solve_states | Limit | States | Failed |")
     met = True
-    for row in table.itertuples():
+    for row in (table.iloc[list(rows)] if rows else table).itertuples():
         rng = np.random.default_rng([seed, row.Index])
         single, mixed, states, converged = np.transpose([measure(rng, row) for _ in range(draws)])
         error = mixed.std(ddof=1) / np.sqrt(draws)

@@ -17,7 +17,8 @@ from adatap.inference.posterior import Posterior
 from adatap.inference.scheme import Scheme
 from adatap.inference.sequential import Sequential
 from adatap.inference.solver import _check_arguments, _operations, solve_quietly
-from adatap.inference.states_overlap import distinct, overlap
+from adatap.inference.starts import warm_start
+from adatap.inference.states_overlap import distinct, overlap, separation
 from adatap.inference.states_starts import scattered_starts
 from adatap.model import KernelModel, Model
 from adatap.numerics.arrays import Array, read_only
@@ -27,6 +28,8 @@ _LARGE = 1e8  # operations in a step, from which restarts are few and short
 _STARTS, _STARTS_IF_LARGE = 12, 3
 _STEPS, _STEPS_IF_LARGE = 120, 30
 _SEQUENTIAL_SITES = 100
+_ROUGH = 0.02  # the residual at which a start shows where it is going
+_HOPELESS = 20.0  # this far below another log_z, a rough state is not finished
 
 
 class States:
@@ -143,13 +146,32 @@ def find_states(
 def _restarts(
     known: Posterior, count: int | None, tol: float, rng: np.random.Generator
 ) -> Iterator[Posterior]:
+    """Where each start ends, except those that are seen early to be repeats or far too light."""
     model = known.model
     large = _operations(model) > _LARGE
     count = count or (_STARTS_IF_LARGE if large else _STARTS)
     equations = Equations(model, cheapest_form(model))
+    factors = model, equations.variables, equations.rows
+
+    def settled(first: Iterate, within: float) -> Posterior:
+        driver = Driver(within, _STEPS_IF_LARGE if large else _STEPS)
+        return Posterior(model, "adaptive", driver.run(_local_schemes(equations, first)))
+
+    seen = [known] if known.converged else []
     for first in islice(scattered_starts(equations, known._solution, count, rng), count):
-        driver = Driver(tol, _STEPS_IF_LARGE if large else _STEPS)
-        yield Posterior(model, "adaptive", driver.run(_local_schemes(equations, first)))
+        state = settled(first, max(tol, _ROUGH))
+        if state.converged and tol < _ROUGH:
+            if any(_adds_nothing(state, other) for other in seen):
+                continue
+            near = equations.evaluate(warm_start(*factors, state._solution))
+            state = settled(near or first, tol)
+        if state.converged:
+            seen.append(state)
+        yield state
+
+
+def _adds_nothing(rough: Posterior, other: Posterior) -> bool:
+    return rough.log_z < other.log_z - _HOPELESS or separation(rough, other) < 5 * _ROUGH
 
 
 def _local_schemes(equations: Equations, first: Iterate) -> Iterator[Scheme[Any]]:

@@ -1,0 +1,125 @@
+"""Mixtures of fixed points against enumeration, integration and published marginals."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from problems import labelled, probit, sixteen_spins, symmetric
+from scipy import stats
+
+from adatap import KernelModel, Model, exact, likelihoods, priors, solve, solve_states
+from adatap.inference.states import find_states
+
+
+def ferromagnet(size, beta, field=0.0):
+    return Model(priors.Ising(), couplings=beta * (1 - np.eye(size)) / size, fields=field)
+
+
+def uai_model(path):
+    tokens = iter(path.read_text().split()[1:])
+    size = len([next(tokens) for _ in range(int(next(tokens)))])
+    scopes = [
+        [int(next(tokens)) for _ in range(int(next(tokens)))] for _ in range(int(next(tokens)))
+    ]
+    couplings, fields, spin = np.zeros((size, size)), np.zeros(size), np.array([-1, 1])
+    for scope in scopes:
+        table = np.log([float(next(tokens)) for _ in range(int(next(tokens)))])
+        if len(scope) == 1:
+            fields[scope] += table @ spin / 2
+        else:
+            table = table.reshape(2, 2)
+            fields[scope] += np.array([table.sum(1), table.sum(0)]) @ spin / 4
+            couplings[tuple(scope)] += spin @ table @ spin / 4
+    return Model(priors.Ising(), couplings=couplings + couplings.T, fields=fields)
+
+
+@pytest.mark.parametrize(("beta", "count"), [(0.5, 1), (1.5, 2)])
+def test_ferromagnet_against_the_sum_over_magnetisations(beta, count):
+    mixture = solve_states(ferromagnet(200, beta), seed=1)
+    total = 2 * np.arange(201) - 200
+    mass = stats.binom.pmf(np.arange(201), 200, 0.5) * np.exp(beta * (total**2 - 200) / 400)
+    assert len(mixture.states) == count
+    assert_allclose(mixture.mean, 0, atol=1e-5)
+    assert_allclose(mixture.log_z, np.log(mass.sum()), atol=0.03)
+    assert_allclose(mixture.covariance().sum(), mass @ total**2 / mass.sum(), rtol=0.03)
+
+
+@pytest.mark.parametrize(
+    ("row", "limit"),
+    [
+        (("full", "attractive", 0.12), 0.023),
+        (("grid", "repulsive", 1.0), 0.03),
+        (("full", "mixed", 0.25), 0.003),
+    ],
+)
+def test_sixteen_spins_against_enumeration(row, limit):
+    rng = np.random.default_rng(0)
+    models = [sixteen_spins(rng, *row) for _ in range(4)]
+    errors = [np.abs(solve_states(model).mean - exact(model).mean) / 2 for model in models]
+    assert np.mean(errors) < limit
+
+
+@pytest.mark.parametrize("name", ["Segmentation_11", "DBN_11"])
+def test_competition_marginals(data, name):
+    mixture = solve_states(uai_model(data / f"{name}.uai"), seed=1)
+    truth = pd.read_csv(data / f"{name}_marginals.csv").p_plus
+    assert np.abs((1 + mixture.mean) / 2 - truth).mean() < 0.03
+
+
+def test_identical_columns_share_their_inclusion():
+    rng = np.random.default_rng(0)
+    design = rng.standard_normal((40, 6))
+    design[:, 1] = design[:, 0]
+    targets = 2 * design[:, 0] + 0.3 * rng.standard_normal(40)
+    prior, noise = priors.SpikeAndSlab(0.02, 4), likelihoods.Gaussian(0.09)
+    mixture = solve_states(Model(prior, design=design, targets=targets, likelihood=noise))
+    assert_allclose(mixture.inclusion_probability[:2], 0.51, atol=0.04)
+    assert_allclose(mixture.mean[:2], 1, atol=0.1)
+
+
+@pytest.mark.parametrize("kernel", [False, True])
+def test_two_clusters_under_student_t_against_integration(kernel):
+    targets = np.r_[-3 + np.linspace(-0.2, 0.2, 6), 3.2 + np.linspace(-0.2, 0.2, 6)]
+    rows = {"targets": targets, "likelihood": likelihoods.StudentT(2, 0.3)}
+    if kernel:
+        model = KernelModel(np.full((12, 12), 9.0), **rows)
+    else:
+        model = Model(priors.Gaussian(variance=9), design=np.ones((12, 1)), **rows)
+    grid = np.linspace(-8, 8, 4001)
+    mass = stats.norm.pdf(grid, 0, 3) * stats.t.pdf(targets[:, None], 2, grid, 0.3).prod(0)
+    mixture = solve_states(model)
+    assert len(mixture.states) == 2
+    assert_allclose(mixture.mean, mass @ grid / mass.sum(), atol=0.03)
+    assert_allclose(mixture.log_z, np.log(mass.sum() * 0.004), atol=0.03)
+
+
+def test_log_concave_model_keeps_the_known_state():
+    model = probit(*labelled(np.random.default_rng(0), 20, 4))
+    known = solve(model)
+    assert find_states(model, known=known).states == (known,)
+
+
+def test_a_seed_repeats_and_more_starts_count_nothing_twice():
+    model = ferromagnet(12, 2.5, 0.03)
+    few, again, many = (solve_states(model, seed=3, n_starts=n) for n in (4, 4, 30))
+    assert np.array_equal(few.mean, again.mean)
+    assert_allclose([few.log_z, many.log_z], exact(model).log_z, atol=0.02)
+
+
+@settings(max_examples=6, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6), st.integers(1, 8), st.floats(0, 2))
+def test_mixture_is_a_distribution(seed, size, scale):
+    rng = np.random.default_rng(seed)
+    model = Model(priors.Ising(), couplings=symmetric(rng, size, scale), fields=rng.random(size))
+    mixture = solve_states(model, seed=seed, n_starts=4)
+    assert_allclose(mixture.variance, 1 - mixture.mean**2, atol=1e-9)
+    assert np.linalg.eigvalsh(mixture.covariance())[0] > -1e-9
+    assert (np.diff(mixture.weights) <= 0).all()
+
+
+@pytest.mark.parametrize("bad", [{"n_starts": 0}, {"n_starts": 2.5}, {"tol": 0}, {"seed": "a"}])
+def test_bad_options_are_named(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        solve_states(ferromagnet(4, 1.0), **bad)
