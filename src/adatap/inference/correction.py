@@ -25,6 +25,7 @@ class Correction(NamedTuple):
 
     total: float
     typical: float  # the absolute values of the terms, summed, for each site
+    upper: float  # like `largest`, once the worst twentieth of the sites is set aside
     largest: float  # the greatest sum of the terms that involve one site, in absolute value
 
 
@@ -45,18 +46,21 @@ def correction(
     parts = _row_shapes(model, solution), _variable_shapes(model, solution)
     sites = Shapes(*(np.concatenate(pair) for pair in zip(*parts, strict=True)))
     if not len(sites.position):
-        return Correction(0.0, 0.0, 0.0)
+        return Correction(0.0, 0.0, 0.0, 0.0)
     chosen, chance = _sample(sites, max(MOST_SITES, _matrix_size(model)), seed)
     covariance = _covariance(model, gaussian, sites.position[chosen].astype(int))
     counts = sites.copies[chosen] / chance
     signed, absolute = _sums(covariance, sites.skewness[chosen], sites.kurtosis[chosen], counts)
     # The copies of one row are perfectly correlated with each other.
     own = (sites.copies - 1) * (sites.skewness**2 / 6 + sites.kurtosis**2 / 24)
-    repeats = sites.copies @ own
+    repeats, each = sites.copies @ own, np.abs(signed + own[chosen])
+    order = np.argsort(-each)
+    upper = order[np.searchsorted(np.cumsum(counts[order]), counts.sum() / 20)]
     return Correction(
         float(counts @ signed + repeats) / 2,
         float((counts @ absolute + repeats) / sites.copies.sum()) / 2,
-        float(max(np.abs(signed + own[chosen]).max(), own.max())),
+        float(each[upper]),
+        float(max(each.max(), own.max())),
     )
 
 
