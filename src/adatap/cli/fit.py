@@ -45,6 +45,9 @@ Settings = Annotated[
     Option("--set", metavar="NAME=VALUE", help="Hold a parameter fixed: prior.density=0.05."),
 ]
 Positive = Annotated[str | None, _text("LABEL", "Which of two classes to predict.")]
+RefitLoo = Annotated[
+    bool, Option("--refit-loo", help="Refit without each row whose leave-one-out score is flagged.")
+]
 Save = Annotated[Path | None, _text("MODEL", "Save the model, for predict and compare.")]
 Report = Annotated[Path | None, _text("PAGE.html", "Write a self-contained page with plots.")]
 
@@ -65,6 +68,7 @@ def fit(
     decimal: Decimal = None,
     skip_rows: SkipRows = None,
     encoding: Encoding = None,
+    refit_loo: RefitLoo = False,
     save: Save = None,
     report: Report = None,
     as_json: Json = False,
@@ -86,7 +90,7 @@ def fit(
         table, target, offset=offset, weight=weight, likelihood=likelihood, positive=positive
     )
     with plain_warnings():
-        estimator, summary = _fit(data, prior, kernel, settings or [])
+        estimator, summary = _fit(data, prior, kernel, settings or [], refit_loo)
         _write(estimator, summary, save, report, as_json)
     if not summary["converged"]:
         raise typer.Exit(NOT_CONVERGED)
@@ -125,15 +129,17 @@ def _read(
 
 
 def _fit(
-    data: "Dataset", prior: str | None, kernel: str | None, settings: list[str]
+    data: "Dataset", prior: str | None, kernel: str | None, settings: list[str], refit_loo: bool
 ) -> tuple[Any, dict[str, Any]]:
     from adatap.cli.models import fit_estimator
     from adatap.cli.progress import progress_bar
     from adatap.cli.summary import summarise
+    from adatap.cli.verdict import refit_flagged_rows
 
     with progress_bar():
         estimator = fit_estimator(data, prior=prior, kernel=kernel, settings=settings)
-    return estimator, summarise(estimator, data)
+        refitted = refit_flagged_rows(estimator) if refit_loo else 0
+        return estimator, summarise(estimator, data, refitted)
 
 
 def _write(

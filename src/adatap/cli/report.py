@@ -53,6 +53,7 @@ def write_report(estimator: Any, summary: dict[str, Any], path: str | Path) -> N
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{title}</title><style>{_STYLE}</style></head><body><h1>{title}</h1>",
         "" if summary["converged"] else alert,
+        _doubts(summary["diagnosis"]),
         _headline(summary),
         _facts(summary),
         '<div class="figures">',
@@ -66,6 +67,14 @@ def write_report(estimator: Any, summary: dict[str, Any], path: str | Path) -> N
 
 def _text(value: Any) -> str:
     return escape(printable(str(value)))
+
+
+def _doubts(verdict: dict[str, Any]) -> str:
+    if verdict["reliable"]:
+        return ""
+    reasons = "".join(f"<li>{_text(reason)}</li>" for reason in verdict["reasons"])
+    heading = "<b>The approximation is unreliable here.</b>"
+    return f'<div class="alert">{heading}<ul>{reasons}</ul>{_text(verdict["remedy"])}</div>'
 
 
 def _headline(summary: dict[str, Any]) -> str:
@@ -84,6 +93,8 @@ def _headline(summary: dict[str, Any]) -> str:
         )
     verdict = ("yes", "") if summary["converged"] else ("NO", _text(summary["status"]))
     cards.append(("Converged", *verdict))
+    word = "reliable" if summary["diagnosis"]["reliable"] else "UNRELIABLE"
+    cards.append(("Verdict", word, "on the approximation, not the model"))
     items = (f"<div><dt>{a}</dt><dd><b>{b}</b><small>{c}</small></dd></div>" for a, b, c in cards)
     return f'<dl class="headline">{"".join(items)}</dl>'
 

@@ -7,15 +7,17 @@ import numpy as np
 
 from adatap.cli.dataset import Dataset
 from adatap.cli.scores import dispersion, misclassified, row_scores, total_and_error
+from adatap.cli.verdict import diagnosis, each, flagged_rows
 
 _OVERDISPERSED = 2.0
 
 
-def summarise(estimator: Any, data: Dataset) -> dict[str, Any]:
+def summarise(estimator: Any, data: Dataset, n_refitted: int = 0) -> dict[str, Any]:
     """Describe the data and the result, and add to `table_` what `compare` needs."""
     scores = row_scores(estimator, data.targets)
     weights = np.ones(len(scores)) if data.weights is None else data.weights
     loo = dict(zip(("elpd", "se"), total_and_error(scores, weights), strict=True))
+    loo |= {"n_unreliable": flagged_rows(estimator), "n_refitted": n_refitted}
     if data.record["kind"] == "classes":
         loo["errors"] = misclassified(estimator, data.targets)
     if data.record["kind"] == "counts":
@@ -23,7 +25,8 @@ def summarise(estimator: Any, data: Dataset) -> dict[str, Any]:
         _check_dispersion(loo["dispersion"])
     outcome = _outcome(estimator)
     summary = data.record | {key: estimator.table_[key] for key in ("model", "prior", "kernel")}
-    summary |= outcome | {"loo": loo, "fixed": estimator.table_["fixed"]}
+    summary |= outcome | {"diagnosis": diagnosis(estimator), "loo": loo}
+    summary["fixed"] = estimator.table_["fixed"]
     estimator.table_ |= outcome | {"scores": scores, "row_weights": weights}
     return summary | {"parameters": _parameters(estimator)} | _coefficients(estimator, data)
 
@@ -37,12 +40,8 @@ def _check_dispersion(ratio: float) -> None:
         )
 
 
-def _each(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def _outcome(estimator: Any) -> dict[str, Any]:
-    posteriors = _each(estimator.posterior_)
+    posteriors = each(estimator.posterior_)
     status = "converged" if estimator.converged_ else "evidence search stopped short"
     return {
         "converged": bool(estimator.converged_),
@@ -57,8 +56,8 @@ def _parameters(estimator: Any) -> dict[str, Any]:
     found: dict[str, list[float]] = {}
     for kind in ("prior", "kernel", "likelihood"):
         part = getattr(estimator, f"{kind}_", [])
-        for each in _each(getattr(part, "kernels", part)):
-            for name, value in each.get_params().items():
+        for one in each(getattr(part, "kernels", part)):
+            for name, value in one.get_params().items():
                 name = name.rsplit("__", 1)[-1].replace("constant_value", "variance")
                 if isinstance(value, int | float):
                     found.setdefault(f"{kind}.{name}", []).append(float(value))

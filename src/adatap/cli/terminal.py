@@ -39,7 +39,14 @@ def print_summary(summary: dict[str, Any]) -> None:
     facts.add_column(overflow="fold")
     for label, text in (data_facts(summary) | fit_facts(summary)).items():
         facts.add_row(label, _plain(text))
-    facts.add_row("Converged", _verdict(summary))
+    facts.add_row("Converged", _convergence(summary))
+    verdict = summary["diagnosis"]
+    word, style = ("reliable", "green") if verdict["reliable"] else ("UNRELIABLE", "bold red")
+    facts.add_row("Verdict", Text(word, style=style))
+    for reason in verdict["reasons"]:
+        facts.add_row("", _plain(reason))
+    if verdict["remedy"]:
+        facts.add_row("Remedy", _plain(verdict["remedy"]))
     console.print(facts)
 
 
@@ -143,14 +150,21 @@ def fit_facts(summary: dict[str, Any]) -> dict[str, str]:
     score = f"log score {loo['elpd']:.2f} (s.e. {loo['se']:.2f})"
     if "errors" in loo:
         score += f", {loo['errors']:,} of {rows:,} misclassified ({loo['errors'] / rows:.1%})"
-    return facts | {"Leave-one-out": score}
+    facts["Leave-one-out"] = score
+    if loo["n_refitted"]:
+        facts["Refitted rows"] = f"{loo['n_refitted']:,} of {rows:,}, each left out in turn"
+    if loo["n_unreliable"]:
+        advice = "" if loo["n_refitted"] else "; --refit-loo refits them"
+        count = f"{loo['n_unreliable']:,} of {rows:,}"
+        facts["Flagged rows"] = f"{count} may have an inexact leave-one-out score{advice}"
+    return facts
 
 
 def _numbers(value: float | list[float]) -> str:
     return "/".join(f"{each:.4g}" for each in (value if isinstance(value, list) else [value]))
 
 
-def _verdict(summary: dict[str, Any]) -> Text:
+def _convergence(summary: dict[str, Any]) -> Text:
     if summary["converged"]:
         return Text("yes", style="green")
     return Text(f"NO ({summary['status']}): do not rely on these numbers", style="bold red")

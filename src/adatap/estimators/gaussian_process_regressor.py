@@ -1,6 +1,5 @@
 """`GaussianProcessRegressor`."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -207,15 +206,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
 
     def _store(self, fit: KernelFit, outputs: list[Array], count: float) -> None:
         self.kernel_, self.likelihood_, posteriors = fit[:3]
-        loos = [
-            replace(
-                p.loo,
-                mean=p.loo.mean * unit,
-                variance=p.loo.variance * unit**2,
-                log_density=p.loo.log_density - np.log(unit),
-            )
-            for p, unit in zip(posteriors, self._units, strict=True)
-        ]
+        loos = [p.loo._in_units(u) for p, u in zip(posteriors, self._units, strict=True)]
         self.posterior_: Any = posteriors if len(outputs) > 1 else posteriors[0]
         self.loo_ = loos if len(outputs) > 1 else loos[0]
         self.log_evidence_ = fit.log_z - count * float(np.log(self._units).sum())

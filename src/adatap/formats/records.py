@@ -19,6 +19,7 @@ _KERNELS = (
     *("CompoundKernel", "ConstantKernel", "DotProduct", "ExpSineSquared", "Exponentiation"),
     *("Matern", "PairwiseKernel", "Product", "RBF", "RationalQuadratic", "Sum", "WhiteKernel"),
 )
+_LOO = ("mean", "variance", "log_density", "weights", "unreliable")
 
 
 @cache
@@ -81,7 +82,7 @@ def _content(value: Any, where: str) -> tuple[str, Any]:
     if isinstance(value, Posterior):
         return "posterior", posterior_parts(value)
     if isinstance(value, LeaveOneOut):
-        return "loo", {n: getattr(value, n) for n in ("mean", "variance", "log_density", "weights")}
+        return "loo", {name: getattr(value, name) for name in _LOO}
     own = "a factor of your own" if isinstance(value, Factor) else "not a built-in kind of value"
     raise ValueError(
         f"cannot save {where}: {getattr(value, '__name__', type(value).__name__)} is {own}, and "
@@ -102,7 +103,7 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "objects": lambda items: np.array(items, dtype=object),
     "random_state": _random_state,
     "posterior": posterior_from,
-    "loo": lambda parts: LeaveOneOut(**parts),
+    "loo": lambda parts: LeaveOneOut(*(parts[name] for name in _LOO)),
 }
 
 

@@ -1,8 +1,8 @@
 """The result of `solve`."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +11,14 @@ from adatap.forms import Gaussian, cheapest_form
 from adatap.inference.correction import Correction, correction
 from adatap.inference.driver import Outcome
 from adatap.inference.loo import LeaveOneOut
+from adatap.inference.loo_flags import unreliable_rows
 from adatap.marginal import Marginal
 from adatap.model import KernelModel, Model
 from adatap.model.checks import checked_vector
 from adatap.numerics.arrays import Array, finite_array, read_only
+
+if TYPE_CHECKING:
+    from adatap.inference.diagnosis import Diagnosis
 
 
 class Posterior:
@@ -62,7 +66,20 @@ class Posterior:
             raise ValueError("loo needs rows to leave out, and this model has no design")
         if solution.row_mean is None or solution.row_variance is None:
             raise self._lacks("leave-one-out predictions")
-        return LeaveOneOut.of(rows, solution.row_mean, solution.row_variance)
+        flags = partial(unreliable_rows, self.model, solution, self.converged)
+        return LeaveOneOut.of(rows, solution.row_mean, solution.row_variance, flags)
+
+    def refit_loo(
+        self, rows: ArrayLike | None = None, *, tol: float = 1e-6, max_iter: int | None = None
+    ) -> LeaveOneOut:
+        """A new `loo`, in which each of `rows` is predicted by a solve without one copy of it.
+
+        `rows` holds row numbers or a bool for each row, by default `loo.unreliable`. Each solve
+        starts from this answer. If one fails, it warns, and its row stays as it was, flagged.
+        """
+        from adatap.inference.loo_refit import refitted  # it calls the solver, which needs us
+
+        return refitted(self, rows, tol, max_iter)
 
     @property
     def inclusion_probability(self) -> Array:
@@ -146,6 +163,17 @@ class Posterior:
         2,500 non-Gaussian sites, or the size of the solver's matrix, it comes from a fixed sample.
         """
         return self._correction(0).total
+
+    def diagnose(self, *, seed: Any = 0) -> "Diagnosis":
+        """A verdict on this answer, with `reliable`, `reasons` and `remedy`. Print it to read it.
+
+        It checks convergence, safeguards and the size of the correction. It solves again from
+        other starts, drawn with `seed`, where the model may have several modes, and it compares
+        the answer of any other method with the adaptive one, so it can cost a dozen solves.
+        """
+        from adatap.inference.diagnosis import diagnose  # it solves, so it imports this module
+
+        return diagnose(self, seed)
 
     def _correction(self, seed: Any) -> Correction:
         if self.method != "adaptive":

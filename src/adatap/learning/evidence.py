@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 from adatap.inference.posterior import Posterior
 from adatap.inference.solver import solve_quietly
 from adatap.learning.progress import announce
+from adatap.learning.trial import has_bounded_sites, trial_solve
 from adatap.model import KernelModel, Model
 from adatap.numerics.arrays import Array
 
@@ -58,14 +59,21 @@ class Evidence:
         self._failures: list[float] = []  # the best log evidence at each
 
     def solve(self, vector: Array) -> Posterior:
-        """The posterior at these parameters."""
+        """The posterior at these parameters, by the quick schemes alone."""
         model, best, limit, init = self.build(vector), self.best, self.max_iter, self.last
         if best is not None and best.posterior.converged and not model._log_concave:
             # A long step may land where no fixed point exists, which is slow to establish.
             init = best.posterior
             if np.abs(vector - best.vector).max() > _LONG_STEP:
                 limit = min(_SPARE_STEPS + init.n_iter, limit or sys.maxsize)
-        return solve_quietly(model, "adaptive", tol=self.tol, max_iter=limit, init=init)
+        return trial_solve(model, self.tol, limit, init)
+
+    def solve_fully(self, vector: Array) -> Posterior:
+        """The posterior at these parameters, by every scheme if need be."""
+        model = self.build(vector)
+        return solve_quietly(
+            model, "adaptive", tol=self.tol, max_iter=self.max_iter, init=self.last
+        )
 
     def __call__(self, vector: Array) -> tuple[float, Array]:
         best = self.best
@@ -79,7 +87,7 @@ class Evidence:
             move = vector - best.vector
             drop = abs(best.gradient @ move) + 1
             return best.posterior.log_z - drop, -2 * drop * move / (move @ move)
-        bounded = posterior.history[-1].scheme == "bounded"
+        bounded = has_bounded_sites(posterior)
         if bounded and best is not None and posterior.log_z < best.posterior.log_z:
             self._note_failure(best)  # with sites at their bounds the gradient is only rough
         self.last, point = posterior, _Point(vector.copy(), posterior, np.zeros(len(vector)))
@@ -118,7 +126,7 @@ def maximise_evidence(
 
 def _climb(evidence: Evidence, start: Array, bounds: Array) -> Optimum:
     if not len(start):
-        posterior = evidence.solve(start)
+        posterior = evidence.solve_fully(start)
         return Optimum(start, posterior, posterior.converged)
     evidence(np.clip(start, *bounds.T))
     for _ in range(_ROUNDS):
@@ -132,9 +140,13 @@ def _climb(evidence: Evidence, start: Array, bounds: Array) -> Optimum:
         assert evidence.best is not None
         vector, posterior, gradient = evidence.best
         flat = np.abs(np.clip(vector + gradient, *bounds.T) - vector).max() < _NEARLY_FLAT
-        if flat or edge or posterior.log_z < before.posterior.log_z + _FLAT:
+        stalled = edge or posterior.log_z < before.posterior.log_z + _FLAT
+        if flat or stalled:
             break
-    return Optimum(vector, posterior, bool(flat) and posterior.converged)
+    if not posterior.converged:
+        return Optimum(vector, evidence.solve_fully(vector), False)
+    # With sites at their bounds the gradient is only rough, so the values have the last word.
+    return Optimum(vector, posterior, bool(flat or (stalled and has_bounded_sites(posterior))))
 
 
 def _search(evidence: Evidence, start: _Point, bounds: Array) -> None:

@@ -1,0 +1,42 @@
+"""Whether a fitted estimator can be trusted, and refits of its doubtful leave-one-out rows."""
+
+from typing import Any
+
+import numpy as np
+
+
+def each(value: Any) -> list[Any]:
+    """A fitted attribute as a list, which it is already past two classes."""
+    return value if isinstance(value, list) else [value]
+
+
+def diagnosis(estimator: Any) -> dict[str, Any]:
+    """The verdicts of all the estimator's fits as one; reliable only if each is."""
+    posteriors = each(estimator.posterior_)
+    labels = [f"class {c}: " for c in estimator.classes_] if len(posteriors) > 1 else [""]
+    verdicts = [(label, p.diagnose()) for label, p in zip(labels, posteriors, strict=True)]
+    failed = [(label, verdict) for label, verdict in verdicts if not verdict.reliable]
+    reasons = [label + reason for label, verdict in failed for reason in verdict.reasons]
+    remedies = [verdict.remedy for _, verdict in failed]
+    if not estimator.converged_ and all(posterior.converged for posterior in posteriors):
+        reasons.append("The search for hyperparameters stopped short of a maximum of the evidence.")
+        remedies.append("Hold some of them fixed with --set.")
+    return {
+        "reliable": bool(estimator.converged_) and not failed,
+        "reasons": reasons,
+        "remedy": " ".join(dict.fromkeys(remedies)),
+    }
+
+
+def flagged_rows(estimator: Any) -> int:
+    """The number of rows whose leave-one-out score is unreliable in some fit."""
+    return int(np.any([loo.unreliable for loo in each(estimator.loo_)], axis=0).sum())
+
+
+def refit_flagged_rows(estimator: Any) -> int:
+    """Replace `loo_` by one with the flagged rows refitted, and count those that were mended."""
+    before, posteriors = flagged_rows(estimator), each(estimator.posterior_)
+    units = getattr(estimator, "_units", np.ones(len(posteriors)))
+    loos = [p.refit_loo()._in_units(unit) for p, unit in zip(posteriors, units, strict=True)]
+    estimator.loo_ = loos if len(loos) > 1 else loos[0]
+    return before - flagged_rows(estimator)

@@ -1,0 +1,60 @@
+"""Which rows' cavities may be far from the prediction of a fit without the row.
+
+A cavity removes one row's site and holds the other sites still. That is exact if the others are
+Gaussian, and close if the row moves the fit little. So the signal is the row's influence times
+the others' distance from Gaussian. `benchmarks/leave_one_out.py` checks it against refits.
+"""
+
+import numpy as np
+
+from adatap.inference.scheme import Solution
+from adatap.model import KernelModel, Model, Observations
+from adatap.numerics.arrays import Array
+
+_THRESHOLD = 0.8
+
+
+@np.errstate(all="ignore")  # a signal that overflows or is undefined raises the flag
+def unreliable_rows(model: Model | KernelModel, solution: Solution, converged: bool) -> Array:
+    """One bool a row, in time and memory linear in the rows and variables."""
+    rows, mean, variance = model._observations, solution.row_mean, solution.row_variance
+    assert rows is not None
+    assert mean is not None
+    assert variance is not None
+    kept, proper = rows.weights > 0, np.isfinite(variance)
+    if not converged:
+        return kept
+    variance = np.where(proper, variance, 1.0)
+    _, slope, _, ratio = rows.factor.response(rows.targets, mean, variance)
+    # The squared shift of the row's own latent value, in cavity deviations, and its shrinkage.
+    # The first term that the cavity omits is cubic in the shift.
+    influence = np.where(kept, variance * slope**2 + np.abs(np.log(ratio)), 0.0) ** 1.5
+    flags = ~(influence <= _THRESHOLD)
+    if flags.any():
+        own = _row_shapes(rows, mean, variance, ratio)
+        others = np.maximum(rows.copies @ own - own, 0) + _variable_shapes(model, solution)
+        dimensions = max(rows.copies @ np.where(kept, np.minimum(np.abs(1 - ratio), 1), 0), 1)
+        flags &= (others > 0) & ~(influence * np.sqrt(others / dimensions) <= _THRESHOLD)
+    return np.asarray(kept & (flags | ~proper))
+
+
+def _row_shapes(rows: Observations, mean: Array, variance: Array, ratio: Array) -> Array:
+    active = (rows.weights > 0) & np.isnan(rows.noise) & (variance > 0)
+    if not active.any():
+        return np.zeros(len(rows))
+    cumulants = rows.factor.cumulants(rows.targets, mean, variance)
+    return np.where(active, _shape(*cumulants, variance * ratio), 0.0)
+
+
+def _variable_shapes(model: Model | KernelModel, solution: Solution) -> float:
+    """The sum over variables, each weighted by the share of its precision that the data give."""
+    if isinstance(model, KernelModel) or model.prior.as_gaussian() is not None:
+        return 0.0
+    cumulants = model.prior.cumulants(solution.cavity_field, solution.onsager)
+    share = np.minimum(np.abs(solution.onsager * solution.variance), 1)
+    return float(share @ _shape(*cumulants, solution.variance))
+
+
+def _shape(third: Array, fourth: Array, variance: Array) -> Array:
+    """skewness^2 / 6 + kurtosis^2 / 24, up to 1: beyond that the expansion says nothing more."""
+    return np.fmin((third / variance**1.5) ** 2 / 6 + (fourth / variance**2) ** 2 / 24, 1.0)
