@@ -97,7 +97,7 @@ def solve_states(
         model: a `Model` or `KernelModel`.
         seed: for the starts; anything that `numpy.random.default_rng` takes.
         n_starts: the most starts to try beside that of `solve`. By default 12, or 3 for a model
-            of more than about 450 variables. Each costs about one `solve`.
+            of more than about 450 variables. Each costs one or two solves.
         tol: as in `solve`.
 
     Warns:
@@ -149,6 +149,7 @@ def _restarts(
     """Where each start ends, except those that are seen early to be repeats or far too light."""
     model = known.model
     large = _operations(model) > _LARGE
+    frugal = large and count is None and known.converged
     count = count or (_STARTS_IF_LARGE if large else _STARTS)
     equations = Equations(model, cheapest_form(model))
     factors = model, equations.variables, equations.rows
@@ -160,6 +161,9 @@ def _restarts(
     seen = [known] if known.converged else []
     for first in islice(scattered_starts(equations, known._solution, count, rng), count):
         state = settled(first, max(tol, _ROUGH))
+        if frugal and state.log_z < known.log_z - _HOPELESS:  # and later starts promise less
+            yield from () if state.converged else (state,)
+            return
         if state.converged and tol < _ROUGH:
             if any(_adds_nothing(state, other) for other in seen):
                 continue

@@ -175,7 +175,7 @@ def _subset_fits(
             ratio = rows.copies * slope / (peak - means.rows)
             precision = np.where(np.isfinite(ratio) & (ratio > 0), ratio, stiffest)
             precision = np.minimum(precision, 10 * stiffest)
-        else:
+        if gaussian is not None:
             onsager = cold.onsager if equations.variables.fixed else gaussian.variable_cavities()[0]
             spreads = Cavities(onsager=onsager, variance=equations.row_variance(gaussian, sites))
             yield equations.centred(spreads, means)
