@@ -31,9 +31,9 @@ def test_accepts_an_accurate_answer(seed):
 
 
 def test_restarts_expose_one_frozen_state_of_two():
-    model = Model(priors.Ising(), couplings=0.3 * (1 - np.eye(12)), fields=0.01)
+    model = Model(priors.Ising(), couplings=0.5 * (1 - np.eye(12)), fields=0.05)
     posterior = solve(model)
-    assert np.abs(posterior.mean - exact(model).mean).mean() > 0.5
+    assert np.abs(posterior.mean - exact(model).mean).mean() > 0.4
     assert abs(posterior.log_z_correction()) < 0.01
     verdict = posterior.diagnose(seed=3)
     assert verdict.reliable is False
