@@ -12,6 +12,8 @@ from adatap.model import KernelModel, Model, Observations
 from adatap.numerics.arrays import Array
 
 _THRESHOLD = 0.8
+# Rows that look Gaussian beside an outlier need not without it, as when the rest are separable.
+_LEAST_SHAPE = 0.1
 
 
 @np.errstate(all="ignore")  # a signal that overflows or is undefined raises the flag
@@ -34,7 +36,8 @@ def unreliable_rows(model: Model | KernelModel, solution: Solution, converged: b
         own = _row_shapes(rows, mean, variance, ratio)
         others = np.maximum(rows.copies @ own - own, 0) + _variable_shapes(model, solution)
         dimensions = max(rows.copies @ np.where(kept, np.minimum(np.abs(1 - ratio), 1), 0), 1)
-        flags &= (others > 0) & ~(influence * np.sqrt(others / dimensions) <= _THRESHOLD)
+        shape = np.maximum(others / dimensions, _LEAST_SHAPE)
+        flags &= (others > 0) & ~(influence * np.sqrt(shape) <= _THRESHOLD)
     return np.asarray(kept & (flags | ~proper))
 
 
