@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from problems import labelled, probit, sixteen_spins, symmetric
 from scipy import stats
+from scipy.sparse import csr_array
 
 from adatap import KernelModel, Model, exact, likelihoods, priors, solve, solve_states
 from adatap.inference.states import find_states
@@ -123,3 +124,11 @@ def test_mixture_is_a_distribution(seed, size, scale):
 def test_bad_options_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         solve_states(ferromagnet(4, 1.0), **bad)
+
+
+def test_sparse_couplings_give_the_dense_answer():
+    ring = np.roll(np.eye(8), 1, axis=0) * 1.5
+    kinds = ring + ring.T, csr_array(ring + ring.T)
+    models = [Model(priors.Ising(), couplings=couplings, fields=0.02) for couplings in kinds]
+    first, second = (solve_states(model, seed=0) for model in models)
+    assert np.abs(first.mean - second.mean).max() < 1e-8

@@ -4,12 +4,12 @@ import json
 import os
 import uuid
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from adatap import __version__
 from adatap.formats.records import Decoder, Encoder, is_estimator
 
 VERSION = 1
@@ -29,7 +29,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     if not any(name.endswith("_") for name in vars(estimator)):
         raise ValueError("estimator is not fitted: call fit before saving it")
     encoder = Encoder()
-    manifest = {"format": _FORMAT, "version": VERSION, "written_by": f"adatap {__version__}"}
+    manifest = {"format": _FORMAT, "version": VERSION, "written_by": f"adatap {version('adatap')}"}
     text = json.dumps(manifest | {"estimator": encoder.encode(estimator)}, allow_nan=False)
     target = Path(path).resolve()
     partial = target.with_name(f".{uuid.uuid4().hex}.partial")

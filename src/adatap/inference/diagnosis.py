@@ -1,7 +1,6 @@
 """Whether an answer can be trusted. docs/trust.md gives the rates that the thresholds reach."""
 
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import dataclass
 from textwrap import fill
 from typing import Any, NamedTuple
@@ -14,7 +13,6 @@ from adatap.inference.posterior import Posterior
 from adatap.inference.solver import _operations, solve_quietly
 from adatap.inference.states import States, find_states
 from adatap.model import KernelModel, Model
-from adatap.model.sparse import dense
 from adatap.numerics.arrays import Array
 from adatap.numerics.threads import threads_for
 
@@ -115,11 +113,7 @@ def _adaptive(posterior: Posterior, rng: np.random.Generator) -> Iterator[Findin
     if posterior.model._log_concave:
         yield Finding("The model is log-concave, so it has one mode.")
     else:
-        known = copy(posterior)
-        if isinstance(known.model, Model):  # restarts read the couplings as an array
-            known.model = copy(known.model)
-            known.model.couplings = dense(known.model.couplings)
-        yield _restarts(posterior, find_states(known.model, seed=rng, known=known))
+        yield _restarts(posterior, find_states(posterior.model, seed=rng, known=posterior))
     yield _correction(posterior, rng)
 
 

@@ -5,13 +5,14 @@ from typing import Any
 
 from adatap.forms import Form, cheapest_form
 from adatap.inference.double_loop import DoubleLoop
-from adatap.inference.iterate import Equations
+from adatap.inference.iterate import Equations, Iterate
 from adatap.inference.joint import Joint
 from adatap.inference.parallel import Parallel
 from adatap.inference.scheme import Scheme, Solution
 from adatap.inference.sequential import Sequential
 from adatap.model import KernelModel, Model
 
+_FEW = 100  # variables; more start from the self-averaging solution
 _FLOORS = (0.01, 1.0, 10.0)  # of a site's precision, in units of the prior's
 # The careful schemes hold the covariance of all sites. They run up to these numbers of sites.
 _CAREFUL_SITES = 1200
@@ -22,7 +23,8 @@ def adaptive_schemes(model: Model | KernelModel, earlier: Solution | None) -> It
     """The fast path, damping, one site at a time, the double loop, and last bounded sites."""
     form = cheapest_form(model)
     equations = Equations(model, form)
-    yield (fast := Parallel(equations, earlier))
+    first = _balanced_start(equations) if earlier is None else None
+    yield (fast := Parallel(equations, earlier, first=first))
     if equations.variables.fixed and equations.rows.fixed:
         return
     if fast.status != "improper":  # damping does not cure that
@@ -32,6 +34,21 @@ def adaptive_schemes(model: Model | KernelModel, earlier: Solution | None) -> It
     if Joint(equations).size <= limit and model.n_variables <= _CAREFUL_SITES:
         yield from _careful(equations, fast)
     yield from _bounded(model, form, floors)
+
+
+def _balanced_start(equations: Equations) -> Iterate | None:
+    """For a few strongly coupled variables, cavities that agree with their variances.
+
+    A stiffened start understates the Onsager terms, and so freezes into an arbitrary mode.
+    """
+    model = equations.model
+    if model.likelihood is not None or model.n_variables >= _FEW or equations.variables.fixed:
+        return None
+    cold = Parallel(equations).start()
+    if cold is None or not cold.stiffness:
+        return cold
+    balanced = DoubleLoop(equations, cold, budget=0).start()
+    return cold if balanced is None else balanced.iterate
 
 
 def _careful(equations: Equations, fast: Parallel) -> Iterator[Scheme[Any]]:

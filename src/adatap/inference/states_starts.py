@@ -11,6 +11,7 @@ from adatap.inference.matching import Cavities
 from adatap.inference.scheme import Solution
 from adatap.inference.starts import cold_start, warm_start
 from adatap.model import Model
+from adatap.model.sparse import dense
 from adatap.numerics.arrays import Array
 
 _TRIALS = 4  # mean-field runs for each start that is asked for
@@ -51,7 +52,7 @@ class _MeanField:
     def __init__(self, equations: Equations, model: Model, rows: Sites) -> None:
         self.prior, self.size = model.prior, model.n_variables
         self.centre, self.spread = equations.variables.mean, np.sqrt(equations.variables.variance)
-        self.couplings, self.fields = model.couplings, model.fields
+        self.couplings, self.fields = dense(model.couplings), model.fields
         self.root = np.zeros((self.size, 0))
         if model.design is not None:
             precision = np.clip(rows.precision, 0, _stiffest(model.design, self.spread))
