@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from adatap import estimators as estimators
     from adatap import formats as formats
     from adatap import plots as plots
+    from adatap.inference.batch import solve_batch
     from adatap.inference.driver import ConvergenceWarning
     from adatap.inference.enumeration import exact
     from adatap.inference.gibbs import gibbs_free_energy
@@ -29,6 +30,7 @@ __all__ = [
     "likelihoods",
     "priors",
     "solve",
+    "solve_batch",
     "solve_states",
     "theory",
 ]
@@ -42,6 +44,7 @@ _HOMES = {
     "exact": "inference.enumeration",
     "gibbs_free_energy": "inference.gibbs",
     "solve": "inference.solver",
+    "solve_batch": "inference.batch",
     "solve_states": "inference.states",
 }
 _MODULES = ("ensembles", "estimators", "formats", "likelihoods", "plots", "priors", "theory")

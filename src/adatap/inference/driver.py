@@ -136,10 +136,11 @@ def warn_unconverged(
     n_iter: int,
     tol: float,
     category: type[Warning] = ConvergenceWarning,
+    where: str = "",
 ) -> None:
     """The one warning, attributed to the caller of the public function that calls this."""
     warnings.warn(
-        f"adatap did not converge (status {status!r}): the residual is {residual:.3g} after "
+        f"adatap did not converge{where} (status {status!r}): the residual is {residual:.3g} after "
         f"{n_iter} steps, against tol={tol:g}. {_REMEDIES[status]}.",
         category,
         stacklevel=3,

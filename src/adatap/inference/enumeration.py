@@ -6,6 +6,7 @@ import numpy as np
 
 from adatap.model import Model
 from adatap.model.sparse import dense, require_dense_room
+from adatap.model.stacks import refuse_stack
 from adatap.numerics.arrays import Array
 from adatap.numerics.products import row_blocks
 
@@ -56,6 +57,7 @@ def exact(model: Model) -> Exact:
 
 def _atoms(model: Model) -> tuple[list[Array], list[Array]]:
     """Each variable's possible values, and their log probabilities."""
+    refuse_stack(model)
     atoms = model.prior.atoms() if isinstance(model, Model) else None
     if atoms is None:
         raise ValueError(

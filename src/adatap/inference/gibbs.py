@@ -8,6 +8,7 @@ from adatap.inference.matching import prior_moments
 from adatap.model import Model
 from adatap.model.checks import checked_vector
 from adatap.model.sparse import dense, require_dense_room
+from adatap.model.stacks import refuse_stack
 from adatap.numerics.arrays import Array
 from adatap.numerics.cholesky import factorise
 from adatap.priors import Prior
@@ -19,6 +20,7 @@ def gibbs_free_energy(model: Model, mean: ArrayLike, variance: ArrayLike) -> flo
     A two-valued variable has no variance of its own: for spins pass 1 - mean**2. Moments that
     the prior cannot have are refused.
     """
+    refuse_stack(model)
     if not isinstance(model, Model) or model.design is not None:
         raise ValueError("model must be pairwise, with no design or kernel; otherwise use log_z")
     require_dense_room(model.couplings, 7, "gibbs_free_energy")

@@ -56,7 +56,7 @@ class Posterior:
     @property
     def n_iter(self) -> int:
         """The number of steps taken, the first evaluation included."""
-        return len(self.history)
+        return self.history[-1].iteration
 
     @cached_property
     def loo(self) -> LeaveOneOut:

@@ -16,6 +16,7 @@ from adatap.inference.scheme import Scheme, Solution
 from adatap.inference.self_averaging import self_averaging
 from adatap.inference.spectral import spectral_schemes
 from adatap.model import KernelModel, Model
+from adatap.model.stacks import refuse_stack
 from adatap.numerics.threads import threads_for
 
 
@@ -101,13 +102,19 @@ _METHODS = {
 }
 
 
-def _check_arguments(model: Any, tol: Any, max_iter: Any, init: Any) -> None:
-    if not isinstance(model, Model | KernelModel):
-        raise ValueError(f"model must be a Model or a KernelModel, not {type(model).__name__}")
+def check_limits(tol: Any, max_iter: Any) -> None:
+    """Refuse a tolerance or a step limit that means nothing."""
     if not (isinstance(tol, Real) and 0 < float(tol) < float("inf")):
         raise ValueError(f"tol must be a positive number, but it is {tol!r}")
     if max_iter is not None and not (isinstance(max_iter, Integral) and int(max_iter) >= 1):
         raise ValueError(f"max_iter must be None or a positive integer, but it is {max_iter!r}")
+
+
+def _check_arguments(model: Any, tol: Any, max_iter: Any, init: Any) -> None:
+    if not isinstance(model, Model | KernelModel):
+        raise ValueError(f"model must be a Model or a KernelModel, not {type(model).__name__}")
+    refuse_stack(model)
+    check_limits(tol, max_iter)
     if init is None:
         return
     if not isinstance(init, Posterior):

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from adatap.likelihoods import Likelihood
-from adatap.model.checks import checked_kernel, checked_matrix, checked_vector
+from adatap.model import stacks
+from adatap.model.checks import checked_kernel, checked_matrix
 from adatap.model.normalisable import check_normalisable
 from adatap.model.observations import Observations
 from adatap.model.sparse import Couplings, checked_couplings
@@ -40,12 +41,18 @@ class _Observed:
         """One weight a row."""
         return self._observations.weights if self._observations else None
 
+    def _row_arrays(self) -> dict[str, tuple[Array, int]]:
+        if (rows := self._observations) is None:
+            return {}
+        return {"targets": (rows.targets, rows.target_axes), "offsets": (rows.offsets, 1)}
+
 
 class Model(_Observed):
     """The distribution prod rho(S_i) exp(S'JS/2 + fields'S) prod F(target_k, h_k).
 
     Here h = design @ S + offsets. The model copies its factors and keeps read-only views of
-    its arrays, so do not change those while you use it.
+    its arrays, so do not change those while you use it. A leading axis on `couplings`, `fields`,
+    `design`, `targets` or `offsets` makes it a stack of `n_problems` for `solve_batch`.
 
     Args:
         prior: rho, from `adatap.priors`. It has mass 1.
@@ -72,20 +79,32 @@ class Model(_Observed):
         weights: ArrayLike = 1,
     ) -> None:
         self.prior = _checked_prior(prior)
-        self.couplings = None if couplings is None else checked_couplings(couplings)
-        self.design = None if design is None else checked_matrix(design, "design")
+        self.couplings, self.design = _checked_couplings(couplings), _checked_design(design)
         self.n_variables = _count_variables(self.couplings, self.design, fields)
-        self.fields = checked_vector(fields, "fields", self.n_variables, "variable")
+        self.fields = stacks.checked_vectors(fields, "fields", self.n_variables, "variable")
         self.prior.check(self.n_variables)
         if self.design is None:
             _refuse_rows(targets, likelihood, offsets, weights)
             self._observations = None
         else:
             self._observations = Observations.checked(
-                len(self.design), targets, likelihood, offsets, weights
+                self.design.shape[-2], targets, likelihood, offsets, weights
             )
-        if self.couplings is not None:
+        self.n_problems = stacks.count_problems(
+            {"couplings": (self.couplings, 2), "fields": (self.fields, 1)}
+            | {"design": (self.design, 2), **self._row_arrays()}
+        )
+        if self.couplings is not None and self.n_problems is None:
             check_normalisable(self.prior, self.couplings, self.design, self._observations)
+
+    def _problem(self, index: int) -> "Model":
+        """One problem of a stack, with views of its arrays."""
+        model, rows = copy.copy(self), self._observations
+        model.couplings = stacks.select(self.couplings, 2, index)
+        model.design = stacks.select(self.design, 2, index)
+        model.fields = stacks.select(self.fields, 1, index)
+        model._observations, model.n_problems = rows and rows.select(index), None
+        return model
 
     @property
     def _log_concave(self) -> bool:
@@ -95,10 +114,12 @@ class Model(_Observed):
 
     def __repr__(self) -> str:
         parts = [repr(self.prior), f"{self.n_variables} variables"]
+        if self.n_problems:
+            parts.insert(0, f"{self.n_problems} problems")
         if self.couplings is not None:
             parts.append("couplings")
         if self.design is not None:
-            parts += [f"{len(self.design)} rows", repr(self.likelihood)]
+            parts += [f"{self.design.shape[-2]} rows", repr(self.likelihood)]
         return f"<Model: {', '.join(parts)}>"
 
 
@@ -125,6 +146,8 @@ class KernelModel(_Observed):
         self._observations = Observations.checked(
             self.n_variables, targets, likelihood, offsets, weights
         )
+        if stacks.count_problems(self._row_arrays()):
+            raise ValueError("targets and offsets of a KernelModel must have no leading axis")
 
     @classmethod
     def _of_covariance(cls, kernel_matrix: Array, observations: Observations) -> "KernelModel":
@@ -143,6 +166,17 @@ class KernelModel(_Observed):
         return f"<KernelModel: {self.n_variables} rows, {self.likelihood!r}>"
 
 
+def _checked_couplings(value: Any) -> Couplings | None:
+    if stacks.is_matrix_stack(value):
+        return stacks.checked_symmetric_matrices(value, "couplings")
+    return None if value is None else checked_couplings(value)
+
+
+def _checked_design(value: Any) -> Array | None:
+    check = stacks.checked_matrices if stacks.is_matrix_stack(value) else checked_matrix
+    return None if value is None else check(value, "design")
+
+
 def _checked_prior(prior: Any) -> Prior:
     if not isinstance(prior, Prior):
         raise ValueError(
@@ -157,20 +191,20 @@ def _checked_prior(prior: Any) -> Prior:
 
 def _count_variables(couplings: Couplings | None, design: Array | None, fields: ArrayLike) -> int:
     if design is not None:
-        if couplings is not None and couplings.shape[0] != design.shape[1]:
+        if couplings is not None and couplings.shape[-1] != design.shape[-1]:
             raise ValueError(
-                f"design has {design.shape[1]} columns but couplings has shape "
+                f"design has {design.shape[-1]} columns but couplings has shape "
                 f"{couplings.shape}: both need one column for each variable"
             )
-        return design.shape[1]
+        return design.shape[-1]
     if couplings is not None:
-        return couplings.shape[0]
+        return couplings.shape[-1]
     vector = finite_array(fields, "fields")
-    if vector.ndim != 1 or not vector.size:
+    if vector.ndim not in (1, 2) or not vector.size:
         raise ValueError(
             "the number of variables is unknown: give couplings, a design, or fields as a vector"
         )
-    return len(vector)
+    return vector.shape[-1]
 
 
 def _refuse_rows(targets: Any, likelihood: Any, offsets: ArrayLike, weights: ArrayLike) -> None:

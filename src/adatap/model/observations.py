@@ -1,13 +1,14 @@
 """The rows of a model: what was observed, and how each observation counts."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from adatap.likelihoods import Likelihood
 from adatap.model.checks import checked_vector
+from adatap.model.stacks import checked_vectors, select
 from adatap.numerics.arrays import Array, read_only
 
 
@@ -40,23 +41,40 @@ class Observations:
         likelihood = copy.deepcopy(likelihood)
         likelihood.check(size)
         targets = read_only(likelihood.check_targets(targets, size))
-        if targets.ndim > 2 or len(targets) != size:
+        axes = 1 + (likelihood.target_columns > 1)
+        if not axes <= targets.ndim <= axes + 1 or targets.shape[-axes] != size or not targets.size:
             raise ValueError(f"targets must have {size} rows, but its shape is {targets.shape}")
-        offsets = checked_vector(offsets, "offsets", size, "row")
+        offsets = checked_vectors(offsets, "offsets", size, "row")
         weights = checked_vector(weights, "weights", size, "row")
         if weights.min() < 0:
             row = weights.argmin()
             raise ValueError(f"weights must not be negative, but row {row} has {weights[row]:g}")
         factor = likelihood.power(np.minimum(weights, 1)) if weights.min() < 1 else likelihood
-        noise = np.broadcast_to(likelihood.gaussian_noise(targets), size)
-        repeated = np.flatnonzero((noise == 0) & (weights != 0) & (weights != 1))
+        noise = likelihood.gaussian_noise(targets) + np.zeros(size)
+        repeated = np.nonzero((noise == 0) & (weights != 0) & (weights != 1))[-1]
         if len(repeated):
             raise ValueError(
                 f"weights must be 0 or 1 for an exact constraint, but row {repeated[0]} has "
                 f"{weights[repeated[0]]:g}: such a model cannot be normalised"
             )
+        if noise.ndim > 1 and np.array_equal(noise, noise[:1] + 0 * noise, equal_nan=True):
+            noise = noise[0]  # problems that share it can share a Gram matrix
         noise = noise / np.where(weights > 0, np.minimum(weights, 1), np.nan)
         return cls(likelihood, targets, offsets, weights, factor, np.maximum(weights, 1), noise)
+
+    @property
+    def target_axes(self) -> int:
+        """The axes of one problem's targets."""
+        return 1 + (self.likelihood.target_columns > 1)
+
+    def select(self, index: Any) -> "Observations":
+        """The rows of the problems `index` of a stack."""
+        return replace(
+            self,
+            targets=select(self.targets, self.target_axes, index),
+            offsets=select(self.offsets, 1, index),
+            noise=select(self.noise, 1, index),
+        )
 
     def __len__(self) -> int:
         return len(self.weights)
