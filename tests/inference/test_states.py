@@ -11,29 +11,12 @@ from scipy import stats
 from scipy.sparse import csr_array
 
 from adatap import KernelModel, Model, exact, likelihoods, priors, solve, solve_states
+from adatap.formats import read_ising
 from adatap.inference.states import find_states
 
 
 def ferromagnet(size, beta, field=0.0):
     return Model(priors.Ising(), couplings=beta * (1 - np.eye(size)) / size, fields=field)
-
-
-def uai_model(path):
-    tokens = iter(path.read_text().split()[1:])
-    size = len([next(tokens) for _ in range(int(next(tokens)))])
-    scopes = [
-        [int(next(tokens)) for _ in range(int(next(tokens)))] for _ in range(int(next(tokens)))
-    ]
-    couplings, fields, spin = np.zeros((size, size)), np.zeros(size), np.array([-1, 1])
-    for scope in scopes:
-        table = np.log([float(next(tokens)) for _ in range(int(next(tokens)))])
-        if len(scope) == 1:
-            fields[scope] += table @ spin / 2
-        else:
-            table = table.reshape(2, 2)
-            fields[scope] += np.array([table.sum(1), table.sum(0)]) @ spin / 4
-            couplings[tuple(scope)] += spin @ table @ spin / 4
-    return Model(priors.Ising(), couplings=couplings + couplings.T, fields=fields)
 
 
 @pytest.mark.parametrize(("beta", "count"), [(0.5, 1), (1.5, 2)])
@@ -64,7 +47,7 @@ def test_sixteen_spins_against_enumeration(row, limit):
 
 @pytest.mark.parametrize("name", ["Segmentation_11", "DBN_11"])
 def test_competition_marginals(data, name):
-    mixture = solve_states(uai_model(data / f"{name}.uai"), seed=1)
+    mixture = solve_states(read_ising(data / f"{name}.uai").model(), seed=1)
     truth = pd.read_csv(data / f"{name}_marginals.csv").p_plus
     assert np.abs((1 + mixture.mean) / 2 - truth).mean() < 0.03
 

@@ -8,6 +8,7 @@ import typer
 
 from adatap.cli.compare import compare
 from adatap.cli.fit import fit
+from adatap.cli.ising import ising
 from adatap.cli.predict import predict
 from adatap.cli.status import BAD_INPUT, tell
 
@@ -22,6 +23,7 @@ app = typer.Typer(
 app.command()(fit)
 app.command()(predict)
 app.command()(compare)
+app.command()(ising)
 
 
 @app.callback()

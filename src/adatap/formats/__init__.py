@@ -1,16 +1,25 @@
-"""Users' files: saved models, and leave-one-out results for ArviZ."""
+"""Users' files: saved models, Ising problems, and adapters for ArviZ and dimod."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from adatap.formats.arviz import to_arviz
+    from adatap.formats.dimod import from_dimod, to_dimod
+    from adatap.formats.ising import read_ising
     from adatap.formats.saved import load, save
 
-__all__ = ["load", "save", "to_arviz"]
+__all__ = ["from_dimod", "load", "read_ising", "save", "to_arviz", "to_dimod"]
 
 # Names load on first use, so that reading a table does not wait for scikit-learn.
-_HOMES = {"load": "saved", "save": "saved", "to_arviz": "arviz"}
+_HOMES = {
+    "from_dimod": "dimod",
+    "load": "saved",
+    "read_ising": "ising",
+    "save": "saved",
+    "to_arviz": "arviz",
+    "to_dimod": "dimod",
+}
 
 
 def __getattr__(name: str) -> Any:

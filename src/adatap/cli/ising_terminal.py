@@ -1,0 +1,54 @@
+"""The results of `adatap ising` as text."""
+
+from itertools import combinations
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from adatap.cli.status import printable
+
+
+def print_answer(result: dict[str, Any]) -> None:
+    """The marginals first, so that the verdict stays on screen below a long table."""
+    labels = [printable(str(label)) for label in result["labels"]]
+    width, clamped = max(8, *map(len, labels)), set(result["clamped"])
+    print(f"{'variable':<{width}}  P({'+1' if result['values'][0] else '1'})")
+    for name, label, marginal in zip(labels, result["labels"], result["marginals"], strict=True):
+        print(f"{name:<{width}}  {marginal:.6f}" + ("  clamped" if label in clamped else ""))
+    if "correlations" in result:
+        print(f"\n{'i':<{width}}  {'j':<{width}}  E[x_i x_j]  covariance")
+        for i, j in combinations(range(len(labels)), 2):
+            numbers = f"{result['correlations'][i][j]:10.6f}  {result['covariance'][i][j]:10.6f}"
+            print(f"{labels[i]:<{width}}  {labels[j]:<{width}}  {numbers}")
+    print()
+    facts = Table.grid(padding=(0, 2))
+    facts.add_column(style="bold", no_wrap=True)
+    facts.add_column(overflow="fold")
+    for label, text in _facts(result):
+        style = {"reliable": "green", "UNRELIABLE": "bold red"}.get(text, "")
+        facts.add_row(label, Text(printable(text), style=style))
+    Console(markup=False, emoji=False, highlight=False).print(facts)
+
+
+def _facts(result: dict[str, Any]) -> list[tuple[str, str]]:
+    verdict, weights = result["diagnosis"], result["state_weights"]
+    coding = "-1/+1" if result["values"][0] else "0/1"
+    method = "enumeration"
+    if weights:
+        listed = ", ".join(f"{weight:.3g}" for weight in weights)
+        mixed = f"a mixture of {len(weights)} states, of weights {listed}"
+        method = f"adaptive TAP: {mixed if len(weights) > 1 else 'one state'}"
+    return [
+        ("Read as", result["convention"]),
+        *(("Note", note) for note in result["notes"]),
+        ("Variables", f"{result['n_variables']:,}, coded {coding}"),
+        ("Couplings", f"{result['n_couplings']:,}"),
+        ("Beta", f"{result['beta']:g}"),
+        ("Method", method),
+        ("Log partition", f"{result['log_partition']:.6f} (natural log)"),
+        ("Verdict", "reliable" if verdict["reliable"] else "UNRELIABLE"),
+        *(("", reason) for reason in verdict["reasons"]),
+        *([("Remedy", verdict["remedy"])] if verdict["remedy"] else []),
+    ]

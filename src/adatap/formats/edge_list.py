@@ -1,0 +1,102 @@
+"""Edge lists: a row `i,j,w` for each coupling."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from adatap.formats.cells import MISSING, decimal_mark, number
+from adatap.formats.edge_rows import edge_rows
+from adatap.formats.ising_problem import LARGEST_TERM, IsingProblem, check_size, from_terms
+from adatap.formats.rows import Row
+
+_CONVENTION = (
+    "Edge list: a state's weight is exp(beta S), and each row `i,j,w` adds w x_i x_j to S, or "
+    "w x_i if j is i, so a positive w aligns (for a max-cut graph make beta negative). "
+)
+
+
+def read_edges(lines: list[str], vartype: str, decimal: str | None) -> IsingProblem:
+    """Repeated and reversed rows add, and a note says so."""
+    rows, separator, sizes, titles = edge_rows(lines)
+    # Only programs separate by spaces, and they do not group thousands.
+    mark = decimal or decimal_mark(
+        {"w": [row.cells[2] for row in rows]},
+        [row.line for row in rows],
+        "," if separator == " " else separator,
+    )
+    weights = [_weight(row, mark) for row in rows]
+    ends = _ends(rows, mark)
+    labels: Sequence[Any] = sorted({label for pair in ends for label in pair})
+    base = "Labels are as written, with no gap filled."
+    if sizes:
+        labels = _declared(sizes, rows, ends)
+        base = f"Variables count from {labels[0]}, and line {sizes.line} gives their number."
+    place = {label: index for index, label in enumerate(labels)}
+    terms = [(place[i], place[j], weight) for (i, j), weight in zip(ends, weights, strict=True)]
+    notes = []
+    if titles:
+        notes.append(f"Lines skipped as titles: {len(titles)}, up to line {titles[-1]}.")
+    if repeats := len(ends) - len(set(map(frozenset, ends))):
+        notes.append(
+            f"Rows that repeat an earlier pair, in either order, and add to it: {repeats}. "
+            "If the file lists every edge both ways, its couplings are doubled."
+        )
+    return from_terms(labels, vartype, terms, convention=_CONVENTION + base, notes=tuple(notes))
+
+
+def _weight(row: Row, mark: str) -> float:
+    weight = number(row.cells[2], mark)
+    if weight is None or abs(weight) > LARGEST_TERM:
+        raise ValueError(
+            f"line {row.line}: the weight {row.cells[2][:40]!r} is not a number of at most "
+            f"{LARGEST_TERM:g} in size, with the decimal mark {mark!r}"
+        )
+    return weight
+
+
+def _ends(rows: list[Row], mark: str) -> list[tuple[Any, Any]]:
+    """Whole numbers or names. A mix would let a typing error pass as a new variable."""
+    labels: dict[str, int | str] = {}
+    for line, cells in rows:
+        for cell in cells[:2]:
+            if cell not in labels:
+                labels[cell] = _label(cell, line, mark)
+                if type(labels[cell]) is not type(labels[first := rows[0].cells[0]]):
+                    raise ValueError(
+                        f"line {line}: labels must be all numbers or all names, but they "
+                        f"include {first[:40]!r} and {cell[:40]!r}"
+                    )
+    return [(labels[cells[0]], labels[cells[1]]) for _, cells in rows]
+
+
+def _label(cell: str, line: int, mark: str) -> int | str:
+    value = number(cell, mark)
+    if value is None:
+        value = number(cell, "," if mark == "." else ".")
+    if value is None and cell.casefold() not in MISSING - {"na"}:
+        return cell
+    if value is None or not value.is_integer() or abs(value) >= 2**53:
+        raise ValueError(
+            f"line {line}: the label {cell[:40]!r} is neither a name nor a whole number below "
+            "2^53. The columns must be i, j, w in that order, or a header must name them"
+        )
+    return int(value)
+
+
+def _declared(sizes: Row, rows: list[Row], ends: list[tuple[Any, Any]]) -> range:
+    """The variables under a line of `variables edges`, as in the Gset and Biq Mac files."""
+    size, count = map(int, sizes.cells)
+    check_size(size, f"line {sizes.line}: ")
+    if count != len(rows) or not rows:
+        raise ValueError(
+            f"line {sizes.line} is an edge with no weight, or else it declares {count} edges "
+            f"where {len(rows)} follow"
+        )
+    base = 0 if any(0 in pair for pair in ends) else 1
+    labels = range(base, base + size)
+    for row, pair in zip(rows, ends, strict=True):
+        if not all(isinstance(label, int) and label in labels for label in pair):
+            raise ValueError(
+                f"line {row.line}: a label is outside the {size} variables that line "
+                f"{sizes.line} declares, counted from {base}"
+            )
+    return labels

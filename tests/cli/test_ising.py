@@ -1,0 +1,64 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import gammaln, logsumexp
+
+
+def test_two_spins_in_closed_form(adatap):
+    Path("pair.csv").write_text("i,j,w\na,b,0.5\na,a,0.25\n")
+    result = adatap("ising pair.csv --beta 2 --correlations --json").json
+    assert (result["method"], result["labels"]) == ("enumeration", ["a", "b"])
+    assert_allclose(result["log_partition"], np.log(4 * np.cosh(1) * np.cosh(0.5)))
+    assert_allclose(result["marginals"], (1 + np.tanh(0.5) * np.array([1, np.tanh(1)])) / 2)
+    assert_allclose(result["correlations"], [[1, np.tanh(1)], [np.tanh(1), 1]])
+    text = adatap("ising pair.csv --beta 2 --correlations").out
+    assert all(word in text for word in ("Edge list", "-1/+1", "enumeration", "0.761594"))
+
+
+def test_evidence_is_applied_and_reported(adatap):
+    Path("a.uai").write_text("MARKOV 2 2 2 1 2 0 1 4 1 2 3 5")
+    Path("a.evid").write_text("1 0 1")
+    result = adatap("ising a.uai --json --correlations").json
+    assert_allclose([*result["marginals"], result["log_partition"]], [1, 5 / 8, np.log(8)])
+    assert_allclose(result["correlations"], [[1, 5 / 8], [5 / 8, 5 / 8]])
+    assert "a.evid" in result["notes"][0]
+    assert_allclose(adatap("ising a.uai --json --no-evidence").json["log_partition"], np.log(11))
+    Path("all").write_text("2 0 1 1 0")
+    assert_allclose(adatap("ising a.uai --json --evidence all").json["log_partition"], np.log(3))
+
+
+def test_a_mixture_of_sound_states_is_reliable(adatap):
+    np.save("ferromagnet.npy", (1 - np.eye(40)) / 40)
+    result = adatap("ising ferromagnet.npy --beta 2 --json").json
+    up = np.arange(41)
+    terms = gammaln(41) - gammaln(up + 1) - gammaln(41 - up) + ((2 * up - 40) ** 2 - 40) / 40
+    assert_allclose(result["log_partition"], logsumexp(terms), atol=0.05)
+    assert_allclose(result["state_weights"], [0.5, 0.5], atol=1e-4)
+    assert result["diagnosis"]["reliable"]
+
+
+def test_many_independent_modes_are_unreliable(adatap):
+    np.save("groups.npy", np.kron(np.eye(8), 1 - np.eye(4)) + 0.0)
+    assert "UNRELIABLE" in adatap("ising groups.npy --starts 3").out
+
+
+@pytest.mark.parametrize(("name", "log10"), [("Segmentation_11", -23.9961), ("DBN_11", 58.5307)])
+def test_published_results(adatap, data, name, log10):
+    result = adatap("ising --json", data / f"{name}.uai").json
+    truth = pd.read_csv(data / f"{name}_marginals.csv").p_plus
+    assert np.abs(result["marginals"] - truth).mean() < 0.03
+    assert_allclose(result["log_partition"], log10 * np.log(10), atol=0.5)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["bad.csv", "absent.uai", "ok.csv --beta nan", "ok.csv --format x", "ok.csv --evidence e"],
+)
+def test_bad_input_is_one_line(adatap, line):
+    Path("ok.csv").write_text("1,2,1\n")
+    Path("bad.csv").write_text("1,2,1\n1,3\n")
+    run = adatap(f"ising {line}")
+    assert (run.status, run.out, run.err.count("\n")) == (2, "", 1)

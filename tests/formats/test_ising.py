@@ -1,0 +1,206 @@
+import io
+from contextlib import suppress
+from itertools import product
+
+import dimod
+import numpy as np
+import pytest
+from dimod.serialization import coo
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import logsumexp, softmax
+
+from adatap import Model, exact, priors
+from adatap.formats import from_dimod, read_ising, to_dimod
+
+UAI = "MARKOV\n3\n2 2 2\n3\n1 0\n2 2 1\n2 0 1\n2\n1 3\n4\n1 2 3 5\n4\n2 1 1e-1 7\n"
+COO = "# vartype=SPIN\n0 0 0.5\n0 7 1e-3\n7 0 -2\n3 7 1.5\n"
+EDGES = "i,j,w\n1,2,0.5\n2,5,-1e-3\n5,5,2\n"
+VALUES = {"spin": (-1, 1), "binary": (0, 1)}
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ising")
+
+    def read(name, content, evid=None, **options):
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        (folder / f"{name}.evid").unlink(missing_ok=True)
+        if evid is not None:
+            (folder / f"{name}.evid").write_text(evid)
+        return read_ising(folder / name, **options)
+
+    return read
+
+
+def saved(save, *arrays, **named):
+    save(file := io.BytesIO(), *arrays, **named)
+    return file.getvalue()
+
+
+def check(problem, energy, beta=0.7):
+    """Energies, means and the partition function against a plain sum over states."""
+    low, high = VALUES[problem.vartype]
+    states = np.array(list(product((low, high), repeat=len(problem.labels))))
+    truth = np.array([energy(dict(zip(problem.labels, x, strict=True))) for x in states])
+    assert_allclose(problem.energy(states), truth, rtol=0, atol=1e-12)
+    result = exact(problem.model(beta=beta))
+    assert_allclose(problem.log_partition(result.log_z, beta=beta), logsumexp(-beta * truth))
+    marginals = softmax(-beta * truth) @ (states == high)
+    assert_allclose((1 + result.mean) / 2, marginals[problem.free], rtol=0, atol=1e-12)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.lists(st.integers(0, 3), max_size=2, unique=True), max_size=8), st.booleans())
+def test_uai_is_the_product_of_its_tables(read, scopes, observed):
+    rng = np.random.default_rng(len(scopes))
+    tables = [rng.lognormal(size=[2] * len(scope)) for scope in scopes]
+    words = ["MARKOV", 4, 2, 2, 2, 2, len(scopes)]
+    words += [word for scope in scopes for word in (len(scope), *scope)]
+    words += [word for table in tables for word in (table.size, *table.flat)]
+
+    def energy(x):
+        entries = [t[tuple(x[v] for v in s)] for s, t in zip(scopes, tables, strict=True)]
+        return np.inf if observed and x[2] == 0 else -np.log(entries).sum()
+
+    check(read("a.uai", " ".join(map(str, words)), "1 2 1" if observed else None), energy)
+
+
+def test_unary_zero_and_both_layouts_of_evidence_clamp(read):
+    plain = read("a.uai", UAI, "1 0 1", evidence=False)
+    for problem in (
+        read("a.uai", UAI.replace("1 3\n", "0 3\n")),
+        read("a.uai", UAI, "1 0 1"),
+        read("a.uai", UAI, "1\n1 0 1"),
+    ):
+        check(problem, lambda x: plain.energy(list(x.values())) if x[0] else np.inf)
+        assert_allclose(to_dimod(problem).energy({1: 0, 2: 1}), -np.log(3 * 3 * 0.1))
+
+
+@pytest.mark.parametrize("vartype", VALUES)
+def test_coo_edges_and_matrices_against_their_definitions(read, vartype):
+    problem = read("a.txt", COO.replace("SPIN", vartype.upper()))
+    check(problem, lambda x: 0.5 * x[0] - 1.999 * x[0] * x[7] + 1.5 * x[3] * x[7])
+    problem = read("a.csv", EDGES + "2,1,1\n", vartype=vartype)
+    check(problem, lambda x: -1.5 * x[1] * x[2] + 1e-3 * x[2] * x[5] - 2 * x[5])
+    assert "repeat" in problem.notes[0]
+    rng = np.random.default_rng(0)
+    half, fields = rng.normal(size=(4, 4)), rng.normal(size=4)
+    matrix = half + half.T
+    for name, content, h in (
+        ("a.npy", saved(np.save, matrix), 0 * fields),
+        ("a.npz", saved(np.savez_compressed, J=matrix, fields=fields), fields),
+        ("a.npz", saved(sparse.save_npz, sparse.csr_array(matrix)), 0 * fields),
+    ):
+        problem = read(name, content, vartype=vartype)
+        check(problem, lambda x, h=h: -(matrix @ list(x.values()) / 2 + h) @ list(x.values()))
+
+
+@pytest.mark.parametrize("vartype", ["SPIN", "BINARY"])
+def test_against_dimod(read, vartype):
+    linear = {"z": 0.5, (1, 2): -1, 3: 0.25, "alone": 0}
+    bqm = dimod.BQM(linear, {("z", 3): 1.5, ((1, 2), 3): -0.75}, 2.5, vartype)
+    check(from_dimod(bqm), bqm.energy)
+    assert to_dimod(from_dimod(bqm)) == bqm
+    bqm = dimod.BQM({9: 0.5}, {(4, 9): 1.5, (0, 4): -0.75}, 0, vartype)
+    check(read("a.txt", coo.dumps(bqm, vartype_header=True)), bqm.energy)
+
+
+def test_model_to_dimod():
+    model = Model(priors.Ising(), couplings=[[1, 2], [2, 3]], fields=[0.5, -1])
+    assert to_dimod(model) == dimod.BQM({0: -0.5, 1: 1}, {(0, 1): -2}, -2, "SPIN")
+    with pytest.raises(ValueError, match="Ising"):
+        to_dimod(Model(priors.Gaussian(), fields=[1, 2]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + EDGES.replace("\n", "\r\n"),
+        "Run 7, of 2024\n\n# comment\n" + EDGES + ",,\n",
+        "sep=;\n" + EDGES.replace(",", ";").replace(".", ","),
+        "A graph with 3 edges\n1 2\t0.5 # first\n  2  5 \u22120.001\n5 5 +2",
+        "1.0e+00|2.0e+00|5.0e-01\n2|5|-.001\n5|5|2\n",
+        ',weight,source,target\n0,"0.5",1,2\n1,-0.001,2,5\n2,2,5,5\n',
+        "from,to,J\nAnn,Bo b,0.5\nBo b,Cy,-0.001\nCy,Cy,2\n",
+        "a b 0.5\nb c -0.001\nc c 2\n",
+        "3 3\n1 2 0.5\n2 3 -0.001\n3 3 2\n",
+    ],
+)
+def test_edge_lists_as_people_save_them(read, text):
+    problem = read("a.csv", text)
+    assert_allclose(problem.couplings.toarray(), [[0, 0.5, 0], [0.5, 0, -1e-3], [0, -1e-3, 0]])
+    assert_allclose(problem.fields, [0, 0, 2])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.uai", UAI.replace("2 2 2", "2 3 2"), "line 3: variable 1 has 3 states"),
+        ("a.uai", UAI.replace("2 2 1", "3 2 1 0"), "line 6: factor 1 joins 3"),
+        ("a.uai", UAI.replace("2 2 1", "2 3 1"), "line 6: a variable of factor 1"),
+        ("a.uai", UAI.replace("3 5", "0 5"), "line 11: factor 1 has a pairwise zero"),
+        ("a.uai", UAI.replace("1 3\n", "1e-999 3\n"), "line 9: .*range"),
+        ("a.uai", UAI[:-3], "line 13: the file ends"),
+        ("a.uai", UAI + "4", "line 14"),
+        ("a.uai", "MARKOV\n99999999999\n", "line 2: .*limit"),
+        ("a.coo", "0 1 1\n", "--vartype"),
+        ("a.txt", "0 1 1\n", "signs are opposite"),
+        ("a.txt", COO + "1 2\n", "line 6"),
+        ("a.csv", EDGES.replace("0.5", "abc"), "line 2: the weight"),
+        ("a.csv", "x,2,1\n1,2,1\n1,3,1\n", "line 1: labels"),
+        ("a.csv", "1;2;1\n1,2,1\n1,3,1\n", "line 1"),
+        ("a.csv", "i,j,w\na,b,x\na,c,1\nb,c,1\n", "line 2"),
+        ("a.csv", "i,j,w\na,b\na,c,1\nb,c,1\n", "line 2"),
+        ("a.csv", EDGES + "1,2,0,5\n", "line 5"),
+        ("a.csv", EDGES + "1,,3\n", "line 5"),
+        ("a.csv", EDGES + "1.5,2,3\n", "line 5: the label"),
+        ("a.csv", "1;2;1,234\n", "--decimal"),
+        ("a.csv", "99999999999 1\n1 2 1\n", "line 1: .*limit"),
+        ("a.csv", "3 2\n1 2 1\n", "declares 2 edges"),
+        ("a.npy", saved(np.save, np.triu(np.ones((3, 3)))), "triangular"),
+        ("a.npy", saved(np.save, np.full((2, 2), np.nan)), r"couplings\[0, 0\] is nan"),
+        ("a.npy", saved(np.save, np.eye(2) * 1j), "real"),
+        ("a.npy", saved(np.save, np.eye(2)).replace(b"(2, 2), }   ", b"(99999,9999)}"), "limit"),
+        ("a.npz", saved(np.savez, J=np.eye(2), bias=np.ones(2)), "bias"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)
+def test_refusals_name_the_place(read, name, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(name, content)
+
+
+@pytest.mark.parametrize("evid", ["1 5 0", "1 0 2", "2 0 1", "2\n1 0 1\n0", "1 0 0"])
+def test_bad_or_impossible_evidence(read, evid):
+    with pytest.raises(ValueError, match=r"a\.uai\.evid, line"):
+        read("a.uai", UAI.replace("1 3\n", "0 3\n"), evid)
+
+
+SAMPLES = {
+    "a.uai": UAI.encode(),
+    "a.txt": COO.encode(),
+    "a.csv": EDGES.encode(),
+    "a.dat": b"3 2\n1 2 1\n2 3 1\n",
+    "a.npy": saved(np.save, np.eye(2)),
+    "a.npz": saved(np.savez_compressed, J=np.eye(2)),
+}
+PIECES = [*'0129-.,; \t\n"#e', "", "nan", "inf", "1e999", "9" * 30, "\u00b2", "\u0663"]
+SPLICE = st.sampled_from([piece.encode() for piece in PIECES]) | st.binary(max_size=2)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+@settings(max_examples=80, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(st.integers(0, 250), st.integers(0, 4), SPLICE), min_size=1, max_size=4))
+def test_damage_is_refused_or_gives_a_finite_problem(read, name, edits):
+    content, problem = SAMPLES[name], None
+    for place, length, piece in edits:
+        place %= len(content) + 1
+        content = content[:place] + piece + content[place + length :]
+    with suppress(ValueError):
+        problem = read(name, content)
+    if problem is not None:
+        assert np.isfinite(problem.log_partition(0))
+        assert np.isfinite(problem.model().fields).all()
