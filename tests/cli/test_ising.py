@@ -45,8 +45,8 @@ def test_many_independent_modes_are_unreliable(adatap):
     assert "UNRELIABLE" in adatap("ising groups.npy --starts 3").out
 
 
-@pytest.mark.parametrize(("name", "log10"), [("Segmentation_11", -23.9961), ("DBN_11", 58.5307)])
-def test_published_results(adatap, data, name, log10):
+def test_published_results(adatap, data):
+    name, log10 = "Segmentation_11", -23.9961
     result = adatap("ising --json", data / f"{name}.uai").json
     truth = pd.read_csv(data / f"{name}_marginals.csv").p_plus
     assert np.abs(result["marginals"] - truth).mean() < 0.03

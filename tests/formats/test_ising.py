@@ -1,11 +1,10 @@
 import io
+import warnings
 from contextlib import suppress
 from itertools import product
 
-import dimod
 import numpy as np
 import pytest
-from dimod.serialization import coo
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -14,6 +13,11 @@ from scipy.special import logsumexp, softmax
 
 from adatap import Model, exact, priors
 from adatap.formats import from_dimod, read_ising, to_dimod
+
+with warnings.catch_warnings():  # dimod's docstrings hold escapes that warn when first compiled
+    warnings.filterwarnings("ignore", message=".*invalid escape sequence")
+    import dimod
+    from dimod.serialization import coo
 
 UAI = "MARKOV\n3\n2 2 2\n3\n1 0\n2 2 1\n2 0 1\n2\n1 3\n4\n1 2 3 5\n4\n2 1 1e-1 7\n"
 COO = "# vartype=SPIN\n0 0 0.5\n0 7 1e-3\n7 0 -2\n3 7 1.5\n"

@@ -58,7 +58,7 @@ def _from_model(model: Model) -> IsingProblem:
 
 def _dimod() -> Any:
     try:
-        import dimod  # type: ignore[import-untyped]
+        import dimod
     except ImportError:
         raise ImportError("this needs the extra 'dimod': pip install 'adatap[dimod]'") from None
     return dimod

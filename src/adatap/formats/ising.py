@@ -56,6 +56,8 @@ def read_ising(
     given = {"vartype": vartype, "decimal": decimal, "encoding": encoding}
     given["evidence"] = None if isinstance(evidence, bool) else str(evidence)
     try:
+        if format != "numpy" and not any(map(str.strip, lines)):
+            raise ValueError("the file is empty")
         format = format or _text_format(path, lines, vartype)
         for name, value in given.items():
             if value is not None and name not in _OPTIONS[format]:

@@ -24,10 +24,11 @@ _DAMAGE = zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError, EOFE
 
 def read_arrays(path: Path, vartype: str) -> IsingProblem:
     """A symmetric matrix of couplings, and in an archive perhaps fields."""
-    try:
-        arrays = _load(path)
-    except (*_DAMAGE, RuntimeError) as error:  # zipfile's error for encryption
-        raise ValueError(f"it is not a readable .npy or .npz file ({error})") from None
+    with path.open("rb") as file:
+        try:
+            arrays = _load(file)
+        except (*_DAMAGE, OSError, RuntimeError, TypeError) as error:
+            raise ValueError(f"it is not a readable .npy or .npz file ({error})") from None
     matrix = _symmetric(arrays["couplings"])
     size = matrix.shape[0]
     fields = arrays.get("fields", np.zeros(size))
@@ -45,15 +46,15 @@ def read_arrays(path: Path, vartype: str) -> IsingProblem:
     return from_terms(range(size), vartype, terms, constant, convention=_CONVENTION)
 
 
-def _load(path: Path) -> dict[str, Any]:
-    with path.open("rb") as file:
-        if file.read(2) != b"PK":
-            return {"couplings": _array(file)}
-        with zipfile.ZipFile(file) as archive:
-            arrays = {n.removesuffix(".npy"): _array(archive.open(n)) for n in archive.namelist()}
+def _load(file: IO[bytes]) -> dict[str, Any]:
+    if file.read(2) != b"PK":
+        return {"couplings": _array(file)}
+    with zipfile.ZipFile(file) as archive:
+        arrays = {n.removesuffix(".npy"): _array(archive.open(n)) for n in archive.namelist()}
     if {"format", "shape", "data"} <= arrays.keys():
         check_size(int(arrays["shape"].max()))
-        matrix = sparse.load_npz(path)
+        file.seek(0)
+        matrix = sparse.load_npz(file)
         if hasattr(matrix, "check_format"):
             matrix.check_format(full_check=True)
         return {"couplings": matrix}
