@@ -161,6 +161,8 @@ def test_edge_lists_as_people_save_them(read, text):
         ("a.csv", EDGES + "1,2,0,5\n", "line 5"),
         ("a.csv", EDGES + "1,,3\n", "line 5"),
         ("a.csv", EDGES + "1.5,2,3\n", "line 5: the label"),
+        ("a.csv", "3,2,\n1,2,1\n2,3,1\n", "line 1: .* not an edge"),
+        ("a.csv", "i,j,w\n3,2\n1,2,1\n2,3,1\n", "line 2: .* not an edge"),
         ("a.csv", "1;2;1,234\n", "--decimal"),
         ("a.csv", "99999999999 1\n1 2 1\n", "line 1: .*limit"),
         ("a.csv", "3 2\n1 2 1\n", "declares 2 edges"),

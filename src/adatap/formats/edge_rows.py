@@ -12,6 +12,7 @@ _SEPARATORS = (";", "\t", "|", ",", " ")  # in a tie, the one least likely to be
 _SAMPLE = 1000
 _COMMENT = re.compile(r"""^["\s]*(#|%|//).*|\s#\s.*""")
 _DATA_LIKE = re.compile(r"""["\s]*\d+[",;|\s]+\d""")
+_SIZES = re.compile(r"\s*[0-9]{1,18}\s*[,;|\s]\s*[0-9]{1,18}")
 _WEIGHTS = {"w", "weight", "weights", "coupling", "value", "strength", "jij", "wij"}
 _ENDS = ("i", "j"), ("u", "v"), ("source", "target"), ("from", "to"), ("row", "col")
 
@@ -40,8 +41,9 @@ def edge_rows(lines: list[str]) -> EdgeRows:
     known = (k + 1 for k, row in enumerate(rows[:start]) if _is_header(row, shape[0]))
     start = max(known, default=start)
     above, rows = rows[:start], rows[start:]
-    sizes = rows.pop(0) if _is_sizes(rows[0]) else None
     header = above.pop() if above and len(above[-1].cells) == shape[0] else None
+    declared = not header and len(rows[0].cells) == 2 and _SIZES.fullmatch(texts[rows[0].line])
+    sizes = rows.pop(0) if declared else None
     first = next((row.cells for row in rows if len(row.cells) == shape[0]), [])
     columns = _columns(header) if header else [k for k, cell in enumerate(first) if cell][:3]
     width = shape[0] if header else max(columns, default=0) + 1
@@ -85,10 +87,6 @@ def _is_data(row: Row, text: str, width: int, numbers: int) -> bool:
     if _DATA_LIKE.match(text) or (_is_number(row.cells[0]) and len(row.cells) <= width):
         return True
     return found > 0 if numbers == 1 else len(row.cells) == width and found >= 2
-
-
-def _is_sizes(row: Row) -> bool:
-    return len(row.cells) == 2 and all(re.fullmatch(r"[0-9]{1,18}", cell) for cell in row.cells)
 
 
 def _is_header(row: Row, width: int) -> bool:
