@@ -120,17 +120,18 @@ def main(arguments=None):
     parser.add_argument(
         "file", nargs="?", type=Path, help="a square matrix; by default 8 x 8 U(0, 1)"
     )
-    parser.add_argument("--beta", type=float, default=5.0, help="in units of one over the costs")
+    parser.add_argument("--beta", type=float, help="by default 5, over the range of a file's costs")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
-    if not 0 < options.beta < np.inf:
+    if options.beta is not None and not 0 < options.beta < np.inf:
         parser.error("--beta must be positive and finite")
     try:
         file = options.file
         costs = read_costs(file) if file else np.random.default_rng(options.seed).random((8, 8))
     except (OSError, ValueError) as error:
         parser.error(str(error))
-    report(costs, options.beta)
+    spread = np.ptp(costs) if file else 1
+    report(costs, options.beta or 5 / (spread or 1))
 
 
 if __name__ == "__main__":

@@ -43,10 +43,10 @@ def test_rounding_gives_assignments_nearer_the_optimum_than_greedy():
 
 
 def test_command_with_and_without_a_file(tmp_path, capsys):
-    (path := tmp_path / "costs.csv").write_text("1, 2, 9\n2, 9, 9\n9, 9, 1\n")
-    script.main([str(path), "--beta", "0.5"])
+    (path := tmp_path / "costs.csv").write_text("100, 200, 900\n200, 900, 900\n900, 900, 100\n")
+    script.main([str(path)])
     assert capsys.readouterr().out.count("columns 2 1 3") == 2  # greedy takes 1 2 3
-    script.main([])
+    script.main(["--beta", "2"])
     assert "against enumeration" in capsys.readouterr().out
 
 
