@@ -8,25 +8,41 @@ from adatap.numerics.arrays import Array
 
 
 class StackedGaussian(NamedTuple):
-    """For each problem chi, V and ln det chi; NaN where the Gaussian is improper."""
+    """For each problem L^-1, with chi = L^-T L^-1; NaN where the Gaussian is improper."""
 
-    covariance: Array
+    root: Array
+    variance: Array
     onsager: Array
     log_determinant: Array
 
+    def solve(self, vectors: Array) -> Array:
+        """chi times each vector."""
+        return (apply(self.root, vectors)[:, None] @ self.root)[:, 0]
+
+    def quadratic(self, rows: Array) -> Array:
+        """The variance of `rows @ S`."""
+        half = rows @ self.root.mT
+        return np.einsum("bij,bij->bi", half, half)
+
 
 def factorise_stack(interactions: Array, precision: Array) -> StackedGaussian:
-    """The Gaussians of precision `interactions + diag(precision)`; all may share the first."""
+    """The Gaussians of precision `interactions + diag(precision)`; all may share the first.
+
+    V is summed as in `numerics.cholesky`, with no cancellation at a frozen variable.
+    """
     count, size = precision.shape
-    work = np.empty((count, size, size))
-    work[:] = interactions
-    work.reshape(count, -1)[:, :: size + 1] += precision
-    root = _inverse_roots(work)
-    covariance = root.mT @ root
-    # (Jeff chi)_ii / chi_ii has no cancellation at a frozen variable.
-    pulled = np.einsum("...ij,...ij->...i", interactions, covariance)
-    log_determinant = 2 * np.log(diagonals(root)).sum(axis=-1)
-    return StackedGaussian(covariance, -pulled / diagonals(covariance), log_determinant)
+    root, before = np.empty((count, size, size)), np.zeros((count, size))
+    root[:] = interactions
+    diagonal = root.reshape(count, -1)[:, :: size + 1]
+    diagonal += precision
+    _invert_roots(root, before)
+    own = diagonal.copy()
+    diagonal[:] = 0
+    after = np.einsum("bij,bij->bj", root, root)
+    diagonal[:] = own
+    variance = own**2 + after
+    onsager = before + after / (own**2 * variance) - diagonals(interactions)
+    return StackedGaussian(root, variance, onsager, 2 * np.log(own).sum(axis=-1))
 
 
 def diagonals(stack: Array) -> Array:
@@ -41,33 +57,35 @@ def apply(matrices: Array, vectors: Array) -> Array:
     return (matrices @ vectors[..., None])[..., 0]
 
 
-def _inverse_roots(work: Array) -> Array:
-    """L^-1 of each Cholesky factor, by halves and in place.
+def _invert_roots(work: Array, before: Array) -> Array:
+    """L^-1 of each Cholesky factor, by halves and in place; `before` gains sum_(j<i) L_ij^2.
 
     NumPy's own routine raises for the whole stack if one matrix fails; here that one gets NaN.
     """
     size = work.shape[-1]
-    if size <= 4:
-        work[:] = _small_inverse_roots(work.transpose(1, 2, 0).copy()).transpose(2, 0, 1)
+    if size <= 8:
+        work[:] = _eliminate(work.transpose(1, 2, 0).copy(), before.T).transpose(2, 0, 1)
         return work
     half = size // 2
-    first = _inverse_roots(work[:, :half, :half])
+    first = _invert_roots(work[:, :half, :half], before[:, :half])
     below = first @ work[:, :half, half:]
-    work[:, half:, half:] -= below.mT.copy() @ below
-    second = _inverse_roots(work[:, half:, half:])
-    work[:, half:, :half] = second @ (-below.mT @ first)
+    across = np.negative(below.mT, order="C")
+    removed = across @ below
+    before[:, half:] -= diagonals(removed)
+    removed += work[:, half:, half:]
+    work[:, half:, half:] = second = _invert_roots(removed, before[:, half:])
+    np.matmul(second, across @ first, out=work[:, half:, :half])
     work[:, :half, half:] = 0
     return work
 
 
-def _small_inverse_roots(work: Array) -> Array:
-    """The same by elimination, with the problems along the last axis."""
+def _eliminate(work: Array, before: Array) -> Array:
+    """The same row by row, with the problems along the last axis."""
     root = np.zeros_like(work)
     for k in range(len(work)):
-        root[k, k] = 1
-        scale = 1 / np.sqrt(work[k, k])
-        root[k, : k + 1] *= scale
-        column = work[k + 1 :, k] * scale
-        work[k + 1 :, k + 1 :] -= column[:, None] * column
-        root[k + 1 :, : k + 1] -= column[:, None] * root[k, : k + 1]
+        row = np.einsum("ijb,jb->ib", root[:k, :k], work[k, :k])  # of L
+        squares = np.einsum("ib,ib->b", row, row)
+        before[k] += squares
+        root[k, k] = 1 / np.sqrt(work[k, k] - squares)
+        root[k, :k] = np.einsum("ib,ijb->jb", row * -root[k, k], root[:k, :k])
     return root

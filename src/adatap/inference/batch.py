@@ -13,6 +13,8 @@ from adatap.numerics.threads import threads_for
 
 _STEPS = 120  # together, before the problems that remain are solved one by one
 _LEAST_DAMPING = 1e-3
+# Negative site precisions, met before the means settle, drive a data model into a wrong mode.
+_WARM_UP = 12  # steps for which they are held off
 
 
 def solve_batch(
@@ -61,7 +63,8 @@ def solve_batch_quietly(
     with np.errstate(all="ignore"), threads_for(model.n_variables**3):
         equations = StackEquations(model)
         state = _start(equations, model.n_problems, init)
-        steps, blocked = _iterate(equations, state, tol, max_iter or _STEPS)
+        warm_up = init is None and model.design is not None and not model.prior.log_concave
+        steps, blocked = _iterate(equations, state, tol, max_iter or _STEPS, warm_up)
     status = np.select([state.residual <= tol, blocked], ["converged", "improper"], "max_iter")
     left = np.flatnonzero(status != "converged") if max_iter is None else []
     alone = {int(i): solve_quietly(model._problem(i), "adaptive", tol=tol) for i in left}
@@ -90,20 +93,21 @@ def _start(equations: StackEquations, count: int, init: BatchPosterior | None) -
 
 
 def _iterate(
-    equations: StackEquations, state: StackState, tol: float, limit: int
+    equations: StackEquations, state: StackState, tol: float, limit: int, warm_up: bool
 ) -> tuple[Array, Array]:
     """Advance `state` in place. Returns each problem's steps, and whether it could not move."""
     count = len(state.residual)
     damping, steps = np.ones(count), np.ones(count, dtype=int)
     last_move = np.zeros_like(state.mean)
-    for _ in range(limit - 1):
+    for step in range(limit - 1):
+        held = warm_up and step < _WARM_UP
         index = np.flatnonzero((state.residual > tol) & (damping > _LEAST_DAMPING))
         if not len(index):
             break
-        given, share = state.given[index], damping[index]
+        given, share = state.given[index], np.minimum(damping[index], 0.4 if held else 1)
         stiffness = state.stiffness[index] * (1 - share)
         given += share[:, None] * (state.found[index] - given)
-        trial = _evaluate(equations, index, given, np.where(stiffness > 1e-3, stiffness, 0))
+        trial = _evaluate(equations, index, given, np.where(stiffness > 1e-3, stiffness, 0), held)
         valid, move = ~np.isnan(trial.residual), trial.mean - state.mean[index]
         # Means that turn back without settling call for more damping, the rest for less.
         before = last_move[index]
@@ -117,11 +121,15 @@ def _iterate(
 
 
 def _evaluate(
-    equations: StackEquations, index: Array, given: Array, stiffness: Array
+    equations: StackEquations, index: Array, given: Array, stiffness: Array, held: bool = False
 ) -> StackState:
     """In pieces that stay in cache, so that no array of all the covariances exists."""
     entries = equations.size * (equations.size + (len(equations.rows or ())))
     length = max(2 * BLOCK_ENTRIES // entries, 1)
     pieces = [slice(start, start + length) for start in range(0, len(index), length)]
-    parts = [equations.evaluate(index[at], given[at], stiffness[at]) for at in pieces]
+    whole = len(index) == equations.model.n_problems  # then slices spare a copy of each matrix
+    parts = [
+        equations.evaluate(at if whole else index[at], given[at], stiffness[at], held)
+        for at in pieces
+    ]
     return StackState(*map(np.concatenate, zip(*parts, strict=True)))

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from adatap.forms import Sites
-from adatap.forms.stacked import StackedGaussian, apply, diagonals, factorise_stack
+from adatap.forms.stacked import StackedGaussian, apply, factorise_stack
 from adatap.inference.matching import Tilted, mismatch, prior_moments
 from adatap.model import Model
 from adatap.model.sparse import dense
 from adatap.model.stacks import select
 from adatap.numerics.arrays import Array
 
+_FLOOR = 0.01  # of the prior's precision
 _FROZEN = 1e-100  # of the prior's variance
 
 
@@ -73,30 +74,40 @@ class StackEquations:
                 parts.append(np.broadcast_to(part, (count, self.free_rows)))
         return np.hstack(parts)
 
-    def gaussian(self, index: Array, precision: Array, row_precision: Array) -> StackedGaussian:
-        """The Gaussians at these site precisions."""
-        interactions = select(self.fixed, 2, index)
-        if self.free_rows:
-            interactions = interactions + _gram(select(self.model.design, 2, index), row_precision)
-        return factorise_stack(interactions, precision)
+    def covariance(self, state: StackState) -> Array:
+        """Of every problem's Gaussian."""
+        interactions = self.fixed
+        if self.free_rows and self.model.design is not None:
+            interactions = interactions + _gram(self.model.design, state.row_precision)
+        root = factorise_stack(interactions, state.precision).root
+        return root.mT @ root
 
-    def evaluate(self, index: Array, given: Array, stiffness: Array) -> StackState:
-        """One factorisation each. `stiffness` is extra precision, as in `Iterate`."""
+    def evaluate(
+        self, index: Array | slice, given: Array, stiffness: Array, held: bool
+    ) -> StackState:
+        """One factorisation each. `stiffness` is extra precision, as in `Iterate`.
+
+        If `held`, the variables' site precisions stay positive in this step.
+        """
         field, onsager, row_mean, row_variance = self.split(given)
         _, centre, variance = self._tilt(field, onsager)
         precision, lift = 1 / variance + onsager, stiffness[:, None]
+        if held:
+            precision = np.maximum(precision, _FLOOR / self.prior_variance)
         force = -(field + onsager * centre)
         if stiffness.any():
             precision += lift / variance - np.minimum(lift, 1) * np.minimum(precision, 0)
-        push = select(self.linear, 1, index) + force - apply(select(self.fixed, 2, index), centre)
+        fixed = select(self.fixed, 2, index)
+        push = select(self.linear, 1, index) + force - apply(fixed, centre)
         tau = nu = row_mean
         if self.free_rows:
             tau, nu = self._row_sites(index, row_mean, row_variance, lift)
             design = select(self.model.design, 2, index)
             push += apply(design.mT, nu - tau * apply(design, centre))
-        gaussian = self.gaussian(index, precision, tau)
-        shift = apply(gaussian.covariance, push)
-        mean, onsager, chi = centre + shift, gaussian.onsager, diagonals(gaussian.covariance)
+            fixed = fixed + _gram(design, tau)
+        gaussian = factorise_stack(fixed, precision)
+        shift = gaussian.solve(push)
+        mean, onsager, chi = centre + shift, gaussian.onsager, gaussian.variance
         field = precision * shift - force - onsager * mean
         log_partition, tilted_mean, variance = self._tilt(field, onsager)
         scale = 1 / (np.abs(onsager) + 1 / self.prior_variance)
@@ -119,7 +130,7 @@ class StackEquations:
         variance = np.maximum(moments.variance, _FROZEN * self.prior_variance)
         return moments.log_partition, np.where(valid, moments.mean, np.nan), variance
 
-    def _response(self, index: Array, mean: Array, variance: Array) -> Array:
+    def _response(self, index: Array | slice, mean: Array, variance: Array) -> Array:
         assert self.rows is not None
         valid = np.isfinite(mean + variance) & (variance >= 0)
         cavity = np.where(valid, mean, 0), np.where(valid, variance, 1)
@@ -127,7 +138,7 @@ class StackEquations:
         return np.where(valid, response, np.nan)
 
     def _row_sites(
-        self, index: Array, mean: Array, variance: Array, lift: Array
+        self, index: Array | slice, mean: Array, variance: Array, lift: Array
     ) -> tuple[Array, Array]:
         """tau and nu of all copies, about design @ S = 0."""
         assert self.rows is not None
@@ -138,12 +149,12 @@ class StackEquations:
         return self.rows.copies * tau, self.rows.copies * (slope + tau * location)
 
     def _row_cavities(
-        self, index: Array, gaussian: StackedGaussian, mean: Array, tau: Array, nu: Array
+        self, index: Array | slice, gaussian: StackedGaussian, mean: Array, tau: Array, nu: Array
     ) -> tuple[list[Array], Array, Array]:
         """w and Vh, the rows' share of ln Z, and their largest mismatch."""
         assert self.rows is not None
         design, copies = select(self.model.design, 2, index), self.rows.copies
-        latent, marginal = apply(design, mean), ((design @ gaussian.covariance) * design).sum(-1)
+        latent, marginal = apply(design, mean), gaussian.quadratic(design)
         force, kept = (nu - tau * latent) / copies, 1 - tau / copies * marginal
         latent += select(self.rows.offsets, 1, index)
         variance = marginal / kept
@@ -154,7 +165,7 @@ class StackEquations:
         gap = _largest_mismatch(*tilted, latent, marginal, variance, copies)
         return [cavity, variance], terms, gap
 
-    def _energy(self, index: Array, mean: Array) -> Array:
+    def _energy(self, index: Array | slice, mean: Array) -> Array:
         """The log weight at the means, of the fields, couplings and Gaussian rows."""
         pull = select(self.model.fields, 1, index)
         if self.couplings is not None:

@@ -97,7 +97,7 @@ class BatchPosterior:
 
     def covariance(self) -> Array:
         """The covariance matrix of each problem, with `variance` on its diagonal."""
-        matrices = self._gaussian_covariance()
+        matrices = self._equations.covariance(self._state)
         scale = np.sqrt(self._state.variance / diagonals(matrices))
         matrices *= scale[:, None] * scale[:, :, None]
         for i, posterior in self._alone.items():
@@ -132,10 +132,6 @@ class BatchPosterior:
             values[i] = getattr(posterior, name)
         return read_only(values)
 
-    def _gaussian_covariance(self) -> Array:
-        state, index = self._state, np.arange(len(self))
-        return self._equations.gaussian(index, state.precision, state.row_precision).covariance
-
     @cached_property
     def _row_cavities(self) -> tuple[Array, Array]:
         """w and Vh. Those of Gaussian rows take no part in the iteration."""
@@ -143,7 +139,7 @@ class BatchPosterior:
         if equations.free_rows or rows is None or design is None:
             _, _, mean, variance = equations.split(self._state.found)
             return mean, variance
-        marginal = ((design @ self._gaussian_covariance()) * design).sum(axis=-1)
+        marginal = ((design @ self._equations.covariance(self._state)) * design).sum(axis=-1)
         tau, latent = equations.row_precision / rows.copies, apply(design, self._state.mean)
         kept, latent = 1 - tau * marginal, latent + rows.offsets
         variance = np.divide(marginal, kept, out=np.full_like(kept, np.inf), where=kept > 0)

@@ -18,6 +18,7 @@ from adatap.inference.joint import Joint, Local
 from adatap.inference.scheme import Scheme, Solution
 from adatap.model import Model
 from adatap.numerics.arrays import Array
+from adatap.numerics.quadrature import RoughDensityError
 
 _INNER_STEPS = 30
 _INNER_GAP = 1e-11  # the Newton decrement at which the inner problem counts as solved
@@ -162,7 +163,10 @@ class DoubleLoop(Scheme[Descent]):
             parts.append(getattr(joint.model.prior, method)(field, onsager[:at]))
         if joint.rows is not None:
             cavity = mean[at:] - slope[at:] / onsager[at:], -1 / onsager[at:]
-            parts.append(getattr(joint.rows.factor, method)(joint.rows.targets, *cavity))
+            try:
+                parts.append(getattr(joint.rows.factor, method)(joint.rows.targets, *cavity))
+            except RoughDensityError:  # a trial cavity too wide to resolve: back off from it
+                return np.full((3 if method == "tilted" else 2, joint.size), np.nan)
         return np.hstack(parts)
 
     def _normal_hessian(self, split: Split) -> Array:

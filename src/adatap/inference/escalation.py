@@ -12,6 +12,7 @@ from adatap.inference.scheme import Scheme, Solution
 from adatap.inference.sequential import Sequential
 from adatap.model import KernelModel, Model
 
+_SETTLING_STEPS = 10
 _FEW = 100  # variables; more start from the self-averaging solution
 _FLOORS = (0.01, 1.0, 10.0)  # of a site's precision, in units of the prior's
 # The careful schemes hold the covariance of all sites. They run up to these numbers of sites.
@@ -23,7 +24,7 @@ def adaptive_schemes(model: Model | KernelModel, earlier: Solution | None) -> It
     """The fast path, damping, one site at a time, the double loop, and last bounded sites."""
     form = cheapest_form(model)
     equations = Equations(model, form)
-    first = _balanced_start(equations) if earlier is None else None
+    first = None if earlier else _balanced_start(equations) or _settled_start(equations)
     yield (fast := Parallel(equations, earlier, first=first))
     if equations.variables.fixed and equations.rows.fixed:
         return
@@ -49,6 +50,23 @@ def _balanced_start(equations: Equations) -> Iterate | None:
         return cold
     balanced = DoubleLoop(equations, cold, budget=0).start()
     return cold if balanced is None else balanced.iterate
+
+
+def _settled_start(equations: Equations) -> Iterate | None:
+    """For discrete variables under a design, a few steps with positive site precisions.
+
+    Negative ones, met before the means settle, drive such a model into a wrong mode.
+    """
+    model = equations.model
+    if isinstance(model, KernelModel) or model.design is None or model.prior.atoms() is None:
+        return None
+    held = Parallel(Equations(model, equations.form, _FLOORS[0]), accelerated=False)
+    state = held.start()
+    for _ in range(_SETTLING_STEPS):
+        if state is None or state.residual < 0.01:
+            break
+        state = held.step(state, 0.7)
+    return state and equations.evaluate_sites(state.variable_sites, state.row_sites)
 
 
 def _careful(equations: Equations, fast: Parallel) -> Iterator[Scheme[Any]]:

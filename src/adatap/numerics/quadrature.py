@@ -36,6 +36,10 @@ class Panels(NamedTuple):
     sums: Array
 
 
+class RoughDensityError(ValueError):
+    """The panels do not resolve the density."""
+
+
 def panel_sums(weight: Integrand, site: Array, start: Array, end: Array) -> tuple[Array, Array]:
     """The greatest log weight on each panel, and `_SUMS` of the weight relative to it."""
     length = end - start
@@ -115,7 +119,7 @@ def _unresolved(weight: Integrand, panels: Panels, tail: Array) -> Array:
     error = tail * unit[new] * (1 / total[site] + square[new] / spread[site])
     crowd = np.bincount(site, minlength=n)[site]
     if crowd.max() > _MAX_PANELS:
-        raise ValueError("log_density is too rough to integrate: list its jumps in `breakpoints`")
+        raise RoughDensityError("log_density is too rough to integrate: list its jumps in `breakpoints`")
     # Many panels at once with small tails that do not fall are rounding noise in the density.
     size = np.abs(panels.height[new]) + np.abs(weight.field * weight.origin)[site]
     noise = np.where(crowd > 64, 1e-6, 0) + 1e-15 * size
