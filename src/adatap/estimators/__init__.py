@@ -4,13 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from adatap.estimators.boltzmann import BoltzmannMachine
     from adatap.estimators.gaussian_process import (
         GaussianProcessClassifier,
         GaussianProcessRegressor,
     )
+    from adatap.estimators.ica import BayesianICA
     from adatap.estimators.linear import TAPClassifier, TAPRegressor
 
 __all__ = [
+    "BayesianICA",
+    "BoltzmannMachine",
     "GaussianProcessClassifier",
     "GaussianProcessRegressor",
     "TAPClassifier",
@@ -19,6 +23,8 @@ __all__ = [
 
 # Names load on first use, since scikit-learn is slow to import.
 _HOMES = {
+    "BayesianICA": "ica",
+    "BoltzmannMachine": "boltzmann",
     "GaussianProcessClassifier": "gaussian_process",
     "GaussianProcessRegressor": "gaussian_process",
     "TAPClassifier": "linear",
