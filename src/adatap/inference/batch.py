@@ -66,8 +66,8 @@ def solve_batch_quietly(
         warm_up = init is None and model.design is not None and not model.prior.log_concave
         steps, blocked = _iterate(equations, state, tol, max_iter or _STEPS, warm_up)
     status = np.select([state.residual <= tol, blocked], ["converged", "improper"], "max_iter")
-    left = np.flatnonzero(status != "converged") if max_iter is None else []
-    alone = {int(i): solve_quietly(model._problem(i), "adaptive", tol=tol) for i in left}
+    left: list[int] = np.flatnonzero((status != "converged") & (max_iter is None)).tolist()
+    alone = {i: solve_quietly(model._problem(i), "adaptive", tol=tol) for i in left}
     return BatchPosterior(equations, state, status, steps, alone)
 
 
