@@ -20,6 +20,7 @@ from adatap.priors import Prior
 NOISE_FLOOR = 1e-4  # of a sensor's variance: without one, clean data have unbounded evidence
 _TRIAL_STEPS = 12  # for each start, before the best one goes on alone
 _VANISHED = 0.1  # a source's whitened power, over the mean of all
+_PARALLEL = 0.99  # the cosine at which two whitened columns are one source
 _WINDOW = 6  # steps over which the drift of expectation maximisation is measured
 
 
@@ -71,6 +72,12 @@ class _Coordinates:
         """The variance that each source adds to the whitened samples."""
         shape = len(self.root), len(self.skews)
         return np.sum(point[: np.prod(shape)].reshape(shape) ** 2, axis=0)
+
+    def distinct(self, point: Array) -> bool:
+        """Whether no two columns lie along one line."""
+        white = point[: len(self.root) * len(self.skews)].reshape(len(self.root), -1)
+        unit = white / np.sqrt(self.powers(point))
+        return bool(np.abs(np.triu(unit.T @ unit, 1)).max() < _PARALLEL)
 
     def imbalance(self, point: Array) -> tuple[float, Array]:
         """A penalty on sources of unequal power, and its gradient."""
@@ -160,7 +167,9 @@ def learn_mixture(
         return climb
 
     def search(balanced: bool) -> _Climb:
-        best = max((trial(i, balanced) for i in range(n_init)), key=lambda climb: climb.height)
+        climbs = (trial(attempt, balanced) for attempt in range(n_init))
+        # A source split in two meets the balance without separating anything.
+        best = max(climbs, key=lambda one: (balanced and space.distinct(one.point), one.height))
         best.run(max_iter, tol)
         return best
 
