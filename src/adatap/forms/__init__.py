@@ -5,15 +5,34 @@ from adatap.forms.data_space import DataSpace
 from adatap.forms.kernel import KernelForm
 from adatap.forms.weight_space import WeightSpace
 from adatap.model import KernelModel, Model
+from adatap.numerics.memory import require_memory
 
 __all__ = ["Form", "Gaussian", "KernelForm", "Shifts", "Sites", "cheapest_form"]
+
+_SURELY_FITS = 1000  # spares small solves the look-up of the limit
 
 
 def cheapest_form(model: Model | KernelModel) -> Form:
     """The form whose factorisation costs least for this model."""
+    _require_room(model)
     if isinstance(model, KernelModel):
         return KernelForm(model.kernel_matrix)
     design = model.design
     if design is not None and model.couplings is None and len(design) < model.n_variables:
         return DataSpace(design, model.fields)
     return WeightSpace(model.couplings, design, model.fields)
+
+
+def _require_room(model: Model | KernelModel) -> None:
+    """A solve holds up to four work arrays of the size that it factorises."""
+    size = model.n_variables
+    remedy = "Use inducing points (n_inducing), or a Model whose design is a low-rank root"
+    if isinstance(model, Model):
+        remedy = (
+            "Use a method that needs only products: ensembles.IID() for a design, and another "
+            "ensemble or method='bethe' for couplings"
+        )
+        if model.couplings is None and model.design is not None:
+            size = min(model.design.shape)
+    if size > _SURELY_FITS:
+        require_memory(32.0 * size**2, f"factorising {size:,} x {size:,} matrices", remedy)

@@ -64,7 +64,7 @@ def solve_batch_quietly(
         equations = StackEquations(model)
         state = _start(equations, model.n_problems, init)
         warm_up = init is None and model.design is not None and not model.prior.log_concave
-        steps, blocked = _iterate(equations, state, tol, max_iter or _STEPS, warm_up)
+        state, steps, blocked = _iterate(equations, state, tol, max_iter or _STEPS, warm_up)
     status = np.select([state.residual <= tol, blocked], ["converged", "improper"], "max_iter")
     left: list[int] = np.flatnonzero((status != "converged") & (max_iter is None)).tolist()
     alone = {i: solve_quietly(model._problem(i), "adaptive", tol=tol) for i in left}
@@ -94,8 +94,9 @@ def _start(equations: StackEquations, count: int, init: BatchPosterior | None) -
 
 def _iterate(
     equations: StackEquations, state: StackState, tol: float, limit: int, warm_up: bool
-) -> tuple[Array, Array]:
-    """Advance `state` in place. Returns each problem's steps, and whether it could not move."""
+) -> tuple[StackState, Array, Array]:
+    """Each problem's best state, its steps, and whether it could not move."""
+    best = StackState(*(part.copy() for part in state))
     count = len(state.residual)
     damping, steps = np.ones(count), np.ones(count, dtype=int)
     last_move = np.zeros_like(state.mean)
@@ -117,7 +118,10 @@ def _iterate(
         steps[index] += 1
         for whole, part in zip((*state, last_move), (*trial, move), strict=True):
             whole[index[valid]] = part[valid]
-    return steps, damping <= _LEAST_DAMPING
+        better = index[valid & (held | (trial.residual <= best.residual[index]))]
+        for kept, latest in zip(best, state, strict=True):
+            kept[better] = latest[better]
+    return best, steps, damping <= _LEAST_DAMPING
 
 
 def _evaluate(

@@ -1,5 +1,6 @@
 """Moment matching: from cavities to tilted moments and Gaussian sites, and back."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from adatap.numerics.arrays import Array
 from adatap.priors import Prior
 
 _ROUNDING = 8 * np.finfo(float).eps
+_PIECE = 1 << 14
 _RESOLUTION = 1e-10  # a variance this far below its cavity's counts as zero in the residual
 
 
@@ -95,7 +97,7 @@ class RowFactors:
 
     def __init__(self, observations: Observations | None, bound: bool = False) -> None:
         self.fixed: Tilted | None = Tilted(Sites())
-        self.repeated = False
+        self.repeated, self.count = False, len(observations or ())
         if observations is None:
             return
         self.observations, self.bound = observations, bound
@@ -113,10 +115,10 @@ class RowFactors:
         """None if some cavity is improper or some target impossible."""
         if self.fixed is not None:
             return self.fixed
-        mean, variance, rows = cavities.mean, cavities.variance, self.observations
+        mean, variance = cavities.mean, cavities.variance
         if not (variance.min() >= 0 and np.isfinite(mean + variance).all()):
             return None
-        log_partition, slope, curvature, ratio = rows.factor.response(rows.targets, mean, variance)
+        log_partition, slope, curvature, ratio = self._response(mean, variance)
         if not np.isfinite(log_partition + slope + curvature + ratio).all():
             return None
         precision = curvature / ratio
@@ -127,6 +129,21 @@ class RowFactors:
             precision, slope = precision * self.copies, slope * self.copies
         sites = Sites(precision, tilted_mean - self.offsets, slope)
         return Tilted(sites, log_partition, tilted_mean, variance * ratio, bounded)
+
+    def _response(self, mean: Array, variance: Array) -> Iterable[Array]:
+        """In pieces, so that the factor's temporaries stay in cache."""
+        rows = self.observations
+        if self.count <= _PIECE:
+            return rows.factor.response(rows.targets, mean, variance)
+        wholes = [np.empty(self.count) for _ in range(4)]
+        for start in range(0, self.count, _PIECE):
+            at = slice(start, start + _PIECE)
+            parts = rows.factor.take(at, self.count).response(
+                rows.targets[at], mean[at], variance[at]
+            )
+            for whole, part in zip(wholes, parts, strict=True):
+                whole[at] = part
+        return wholes
 
     def without_one_copy(self, variance: Array, precision: Array) -> Array:
         """The cavity variance of one copy, from that with all of the row's copies removed."""

@@ -16,6 +16,8 @@ _ROUGH_SIZE = 400  # float32 pays from this matrix size
 _ROUGH_UNTIL = 1e-3  # and down to this residual
 _REFINE_SIZE = 100  # a factorisation this large costs many products
 _REFINE_ABOVE = 1e-8
+_TALL = 200  # rows for each variable
+_REFINE_TALL_ABOVE = 1e-4
 _MIX_BELOW = 0.2  # further out, plain steps do better on a log-concave model
 
 
@@ -39,6 +41,10 @@ class Parallel(Scheme[Iterate]):
         self.first = first
         if not accelerated:
             self.damping, self.least_damping, self.budget = 0.5, 0.1, 400
+        # With many rows to a variable a plain step is nearly Newton's, and history is large.
+        self._tall = (
+            equations.model._log_concave and equations.rows.count > _TALL * equations.form.size
+        )
         self._anderson = Anderson(6 if accelerated else 0)
         self._strength = coupling_strength(equations.model) if accelerated else 0.0
         self._refining = accelerated and equations.form.size >= _REFINE_SIZE
@@ -46,7 +52,7 @@ class Parallel(Scheme[Iterate]):
         self._rough = accelerated and equations.form.size >= _ROUGH_SIZE and not exact
         self._target: tuple[Iterate, Cavities] | None = None
         self._convex = accelerated and equations.model._log_concave
-        self._error = np.inf
+        self._error = self._previous = np.inf
 
     def start(self) -> Iterate | None:
         if self.first is not None:
@@ -69,8 +75,11 @@ class Parallel(Scheme[Iterate]):
     def step(self, state: Iterate, damping: float) -> Iterate | None:
         retry = self._target is not None and self._target[0] is state
         if self._target is None or not retry:
-            refine = self._refining and not state.stiffness and state.residual > _REFINE_ABOVE
-            target = refined(self.equations, state, self._strength) if refine else state.found
+            least = _REFINE_TALL_ABOVE if self._tall else _REFINE_ABOVE
+            refine = self._refining and not state.stiffness and state.residual > least
+            target, memory = state.found, 3 if self._tall else 8
+            if refine:
+                target = refined(self.equations, state, self._strength, memory)
             self._target = state, target
         given, stiffness = self._moved(state, self._target[1], damping, retry)
         self._rough = self._rough and state.residual > _ROUGH_UNTIL
@@ -84,7 +93,9 @@ class Parallel(Scheme[Iterate]):
     ) -> tuple[Cavities, float]:
         """A step towards the target, mixed with earlier ones while they keep improving."""
         far = state.residual > _MIX_BELOW and not state.stiffness
-        if self._convex and far and damping == 1:
+        quick = self._tall and not state.stiffness and state.residual < self._previous / 5
+        self._previous = state.residual
+        if self._convex and (far or quick) and damping == 1:
             return target, 0.0
         here = _packed(state.given, state.stiffness)
         move = _packed(target, 0.0) - here

@@ -19,6 +19,7 @@ from adatap.numerics.arrays import Array, finite_array, read_only
 
 if TYPE_CHECKING:
     from adatap.inference.diagnosis import Diagnosis
+from adatap.numerics.memory import require_memory
 
 
 class Posterior:
@@ -112,6 +113,9 @@ class Posterior:
 
     def covariance(self) -> Array:
         """The N x N covariance from linear response (eq. 24), with `variance` on its diagonal."""
+        size, remedy = len(self.mean), "Use `variance`, or `predict` for linear combinations"
+        if size > 1000:
+            require_memory(24.0 * size**2, f"a covariance of {size:,} variables", remedy)
         matrix = self._gaussian("covariance").covariance()
         if isinstance(self.model, Model):
             scale = self._rescaling()

@@ -9,7 +9,7 @@ from adatap.numerics.anderson import Anderson
 _STEPS = 12
 
 
-def refined(equations: Equations, state: Iterate, strength: float) -> Cavities:
+def refined(equations: Equations, state: Iterate, strength: float, memory: int) -> Cavities:
     """Cavities whose means are self-consistent, with the factorisation of `state` frozen.
 
     The factorisation serves as the Jacobian of a quasi-Newton iteration. For large couplings,
@@ -21,7 +21,7 @@ def refined(equations: Equations, state: Iterate, strength: float) -> Cavities:
         chi = state.gaussian.variable_cavities()[1].mean()
     scale = np.concatenate([np.sqrt(variables.variance), 1 / np.sqrt(here.variance + 1e-300)])
     scale[size:] *= np.sqrt(np.abs(1 - rows.variance / (here.variance + 1e-300)))
-    anderson, best, least = Anderson(8), here, np.inf
+    anderson, best, least = Anderson(memory), here, np.inf
     for _ in range(_STEPS):
         means = equations.means(state.gaussian, variables.sites, rows.sites)
         onsager = state.found.onsager

@@ -6,6 +6,7 @@ import numpy as np
 
 from adatap.numerics.arrays import Array, finite_array, read_only
 from adatap.numerics.cholesky import is_positive_definite
+from adatap.numerics.memory import require_memory
 from adatap.numerics.products import column_major
 
 _TILE = 192
@@ -59,6 +60,9 @@ def asymmetry_error(array: Any, name: str, row: Any, column: Any) -> ValueError:
 
 def checked_kernel(value: Any) -> Array:
     """A symmetric matrix with no eigenvalue below rounding level; it may be singular."""
+    if (size := max(getattr(value, "shape", ()), default=0)) > 1000:
+        remedy = "Use inducing points (n_inducing), or a Model whose design is a low-rank root"
+        require_memory(40.0 * size**2, f"a kernel model of {size:,} rows", remedy)
     kernel = checked_symmetric(value, "kernel_matrix")
     diagonal = np.diagonal(kernel)
     slack = rounding(value) * np.sqrt(len(kernel)) * (diagonal + 1e-6 * diagonal.max()) + 1e-300
