@@ -1,11 +1,11 @@
 """The kernel form: n^3 for n rows. The kernel may be singular and is never inverted."""
 
 import numpy as np
-from scipy.linalg import blas
 
 from adatap.forms.base import EMPTY, Form, Gaussian, Shifts, Sites
 from adatap.numerics.arrays import Array
 from adatap.numerics.cholesky import SignedCholesky, factorise
+from adatap.numerics.device import DeviceMatrix
 from adatap.numerics.products import column_major, symmetric_product
 
 _LEAST_INFORMATION = 1e-40  # tau K_kk below this is zero to any precision; 1 / tau stays finite
@@ -25,15 +25,18 @@ class RowSystem:
     @classmethod
     def of(cls, kernel: Array, precision: Array, *, rough: bool) -> "RowSystem | None":
         """Factorise from the kernel's lower triangle; None if the posterior is improper."""
-        prior = np.diagonal(kernel)
+        prior = kernel.diagonal()
         least = _LEAST_INFORMATION / np.where(prior > 0, prior, 1.0)
         noise = 1 / np.where(np.abs(precision) > least, precision, least)
         negative = noise < 0
         order = None
         if negative.any():
             order = np.argsort(negative, kind="stable")
-            kernel = (np.tril(kernel) + np.tril(kernel, -1).T)[np.ix_(order, order)].T
-            noise = noise[order]
+            if isinstance(kernel, DeviceMatrix):
+                kernel = kernel.mirrored(prior)
+            else:
+                kernel = np.tril(kernel) + np.tril(kernel, -1).T
+            kernel, noise = kernel[np.ix_(order, order)].T, noise[order]
         factor = factorise(kernel, noise, len(noise) - int(negative.sum()), rough=rough)
         return None if factor is None else cls(factor, order)
 
@@ -54,12 +57,7 @@ class RowSystem:
 
     def sandwich(self, columns: Array) -> Array:
         """columns' A columns."""
-        split = self.factor.n_positive
-        half = blas.dtrmm(1.0, self.factor.inverse_root, columns[self._order], lower=1)
-        result = half[:split].T @ half[:split]
-        if split < len(half):
-            result -= half[split:].T @ half[split:]
-        return result
+        return self.factor.sandwich(columns[self._order])
 
 
 class KernelForm(Form):
@@ -98,7 +96,7 @@ class KernelGaussian(Gaussian):
         noise = self.system.noise
         result = self.kernel - self.system.sandwich(self.kernel)
         # Between well-observed rows that difference cancels, and T^-1 - T^-1 A T^-1 does not.
-        sharp = np.flatnonzero(np.abs(noise) < 1e-3 * np.diagonal(self.kernel))
+        sharp = np.flatnonzero(np.abs(noise) < 1e-3 * self.kernel.diagonal())
         if len(sharp):
             block, small = np.ix_(sharp, sharp), noise[sharp]
             result[block] = np.diag(small) - np.outer(small, small) * self.system.inverse()[block]

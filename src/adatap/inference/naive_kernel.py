@@ -29,7 +29,7 @@ class NaiveKernel(Scheme[Forces]):
 
     def __init__(self, model: KernelModel) -> None:
         self.kernel, self.rows = model.kernel_matrix, model._observations
-        self.form, self.variance = KernelForm(self.kernel), np.diagonal(self.kernel)
+        self.form, self.variance = KernelForm(self.kernel), self.kernel.diagonal()
 
     def start(self) -> Forces | None:
         return self._evaluate(self.rows.offsets)

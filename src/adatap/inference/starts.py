@@ -9,6 +9,7 @@ from adatap.model import KernelModel, Model
 from adatap.model.sparse import Couplings
 from adatap.numerics.anderson import Anderson
 from adatap.numerics.arrays import Array
+from adatap.numerics.device import DeviceMatrix
 from adatap.numerics.products import product, squared_product, symmetric_product
 
 _LARGE = 100  # variables from which couplings behave like their ensemble
@@ -20,7 +21,7 @@ def cold_start(
     """Each factor under the prior alone, or for large couplings the self-averaging answer."""
     start = Cavities()
     if isinstance(model, KernelModel):
-        mean, variance = rows.offsets, np.diagonal(model.kernel_matrix)
+        mean, variance = rows.offsets, model.kernel_matrix.diagonal()
         return start if rows.fixed else Cavities(mean=mean, variance=variance)
     if not variables.fixed:
         start = _pairwise_start(model, variables) or _prior_start(model, variables)
@@ -65,6 +66,8 @@ def _row_strengths(couplings: Couplings) -> Array:
     """sum_(j != i) J_ij^2 for each variable."""
     if issparse(couplings):
         return (couplings * couplings).sum(axis=1) - couplings.diagonal() ** 2
+    if isinstance(couplings, DeviceMatrix):
+        return couplings.squared_product(np.ones(len(couplings))) - couplings.diagonal() ** 2
     return np.einsum("ij,ij->i", couplings, couplings) - couplings.diagonal() ** 2
 
 

@@ -1,11 +1,13 @@
 """Checks of the arrays that define a model."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from adatap.numerics.arrays import Array, finite_array, read_only
 from adatap.numerics.cholesky import is_positive_definite
+from adatap.numerics.device_library import library_of
 from adatap.numerics.memory import require_memory
 from adatap.numerics.products import column_major
 
@@ -58,13 +60,13 @@ def asymmetry_error(array: Any, name: str, row: Any, column: Any) -> ValueError:
     )
 
 
-def checked_kernel(value: Any) -> Array:
+def checked_kernel(value: Any, symmetric: Callable[[Any, str], Array] = checked_symmetric) -> Array:
     """A symmetric matrix with no eigenvalue below rounding level; it may be singular."""
     if (size := max(getattr(value, "shape", ()), default=0)) > 1000:
         remedy = "Use inducing points (n_inducing), or a Model whose design is a low-rank root"
         require_memory(40.0 * size**2, f"a kernel model of {size:,} rows", remedy)
-    kernel = checked_symmetric(value, "kernel_matrix")
-    diagonal = np.diagonal(kernel)
+    kernel = symmetric(value, "kernel_matrix")
+    diagonal = kernel.diagonal()
     slack = rounding(value) * np.sqrt(len(kernel)) * (diagonal + 1e-6 * diagonal.max()) + 1e-300
     if diagonal.min() < 0 or not is_positive_definite(column_major(kernel), slack):
         raise ValueError(
@@ -76,7 +78,9 @@ def checked_kernel(value: Any) -> Array:
 
 def rounding(value: Any) -> float:
     """The relative error to forgive in an input of this type."""
-    return 1e-6 if getattr(value, "dtype", None) == np.float32 else 1e-10
+    library = library_of(value)
+    single = library.is_single(value) if library else getattr(value, "dtype", None) == np.float32
+    return 1e-6 if single else 1e-10
 
 
 def _asymmetry(matrix: Array) -> float:

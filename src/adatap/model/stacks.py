@@ -8,6 +8,7 @@ from scipy.sparse import issparse
 
 from adatap.model.checks import checked_symmetric, checked_vector
 from adatap.numerics.arrays import Array, finite_array, read_only
+from adatap.numerics.device_library import on_host
 
 
 def is_matrix_stack(value: Any) -> bool:
@@ -32,7 +33,9 @@ def checked_symmetric_matrices(value: Any, name: str) -> Array:
     if stack.shape[1] != stack.shape[2]:
         raise ValueError(f"{name} must be square, but its shape is {stack.shape}")
     gaps = np.abs(stack - stack.mT).max(axis=(1, 2)) / (np.abs(stack).max(axis=(1, 2)) + 1e-300)
-    checked_symmetric(np.asarray(value)[gaps.argmax()], f"{name} of problem {gaps.argmax()}")
+    checked_symmetric(
+        np.asarray(on_host(value))[gaps.argmax()], f"{name} of problem {gaps.argmax()}"
+    )
     return read_only((stack + stack.mT) / 2) if gaps.any() else stack
 
 

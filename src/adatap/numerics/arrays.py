@@ -5,13 +5,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from adatap.numerics.device_library import on_host
+
 Array: TypeAlias = NDArray[Any]
 
 
 def real_array(value: Any, name: str) -> Array:
     """`value` as float64, without a copy where it already is; text and complex are refused."""
     try:
-        array = np.asarray(value)
+        array = np.asarray(on_host(value))
         if array.dtype.kind == "c":
             raise TypeError(
                 "it is complex. Stack real and imaginary parts: np.block([[A.real, -A.imag], "

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import blas, get_blas_funcs, get_lapack_funcs, lapack
 
 from adatap.numerics.arrays import Array
+from adatap.numerics.device import DeviceMatrix
 from adatap.numerics.products import row_blocks
 
 _ROUNDING = 4 * np.finfo(float).eps
@@ -27,6 +28,20 @@ class SignedCholesky:
     inverse_diagonal: Array
     reaction: Array
     log_correlation: float
+
+    @classmethod
+    def of(
+        cls, root: Array, split: int, own: Array, diagonal: Array, sums: tuple[Array, Array, Array]
+    ) -> "SignedCholesky | None":
+        """From L^-1 and, for each i, L_ii^2 and the other signed squares of L_i. and (L^-1)_.i."""
+        pivot, before, after = sums
+        pivot[split:] *= -1
+        inverse_diagonal = 1 / pivot + after
+        reaction = own - before - pivot * after / inverse_diagonal
+        if not np.isfinite(reaction).all():
+            return None
+        log_correlation = -float(np.log(np.abs(pivot * inverse_diagonal)).sum())
+        return cls(root, split, diagonal, inverse_diagonal, reaction, log_correlation)
 
     @property
     def rough(self) -> bool:
@@ -65,6 +80,15 @@ class SignedCholesky:
         lower += np.tril(lower, -1).T
         return lower
 
+    def sandwich(self, columns: Array) -> Array:
+        """columns' H^-1 columns."""
+        split = self.n_positive
+        half = blas.dtrmm(1.0, self.inverse_root, columns, lower=1)
+        result = half[:split].T @ half[:split]
+        if split < len(half):
+            result -= half[split:].T @ half[split:]
+        return result
+
 
 def factorise(
     matrix: Array, diagonal: Array, n_positive: int | None = None, *, rough: bool = False
@@ -74,13 +98,19 @@ def factorise(
     `rough` allows float32, with the diagonal capped at a size that float32 can carry.
     """
     split = len(diagonal) if n_positive is None else n_positive
-    own = np.diagonal(matrix)
+    own, floor = matrix.diagonal(), None
     scale = max(np.abs(own).max(), np.abs(diagonal).min())
     if rough and split == len(diagonal) and 1 / _ROUGH_RANGE < scale < _ROUGH_RANGE:
         diagonal = np.minimum(diagonal, _ROUGH_RANGE * scale)
-        work = np.empty(matrix.shape, dtype=np.float32, order="F")
         # A constant far below rounding keeps the factor clear of slow subnormal numbers.
-        np.add(matrix, 1e-12 * scale, out=work, casting="same_kind")
+        floor = 1e-12 * scale
+    if isinstance(matrix, DeviceMatrix):
+        from adatap.numerics.device_cholesky import factorise_on_device  # it builds on this module
+
+        return factorise_on_device(matrix, diagonal, split, rough=rough, floor=floor)
+    if floor is not None:
+        work = np.empty(matrix.shape, dtype=np.float32, order="F")
+        np.add(matrix, floor, out=work, casting="same_kind")
     else:
         work = np.array(matrix, order="F")
     np.fill_diagonal(work, own + diagonal)
@@ -90,22 +120,24 @@ def factorise(
     pivot = np.diagonal(root).astype(np.float64) ** 2
     summed = np.abs(own + diagonal)
     summed[split:] += _column_squares(root[split:, :split].T, split)
-    if not rough and (pivot < _ROUNDING * summed).any():
-        return None  # singular, and positive only by rounding
-    pivot[split:] *= -1
+    if not rough and is_singular(pivot, summed):
+        return None
     before = _off_diagonal_squares(root.T, split)
     root, _ = get_lapack_funcs("trtri", (root,))(root, lower=1, overwrite_c=1)
     after = _off_diagonal_squares(root, split)
-    inverse_diagonal = 1 / pivot + after
-    reaction = own - before - pivot * after / inverse_diagonal
-    if not np.isfinite(reaction).all():
-        return None
-    log_correlation = -float(np.log(np.abs(pivot * inverse_diagonal)).sum())
-    return SignedCholesky(root, split, diagonal, inverse_diagonal, reaction, log_correlation)
+    return SignedCholesky.of(root, split, own, diagonal, (pivot, before, after))
+
+
+def is_singular(pivot: Array, summed: Array) -> bool:
+    """Whether some pivot is positive only by the rounding of terms of this size."""
+    return bool((pivot < _ROUNDING * summed).any())
 
 
 def is_positive_definite(matrix: Array, diagonal: Array) -> bool:
     """Whether matrix + diag(diagonal) has a Cholesky factor."""
+    if isinstance(matrix, DeviceMatrix):
+        whole = matrix.mirrored(matrix.diagonal() + diagonal)
+        return matrix.library.cholesky(whole.array) is not None
     work = np.array(matrix, order="F")
     np.fill_diagonal(work, np.diagonal(matrix) + diagonal)
     return lapack.dpotrf(work, lower=1, clean=0, overwrite_a=1)[1] == 0
