@@ -45,11 +45,11 @@ class Library(Protocol):
 
 def library_of(value: Any) -> Library | None:
     """The adapter for a PyTorch or CuPy array. Whoever holds one has imported its library."""
-    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if _is_of(value, "torch", "Tensor"):
         from adatap.numerics.device_torch import Torch
 
         return Torch(value.device)
-    if isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):
+    if _is_of(value, "cupy", "ndarray"):
         from adatap.numerics.device_cupy import CuPy
 
         return CuPy(value.device.id)
@@ -60,3 +60,7 @@ def on_host(value: Any) -> Any:
     """A PyTorch or CuPy array as a NumPy copy; anything else as it is."""
     library = library_of(value)
     return value if library is None else library.download(value)
+
+
+def _is_of(value: Any, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
