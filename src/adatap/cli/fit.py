@@ -23,7 +23,10 @@ def _text(metavar: str, description: str) -> Any:
     return Option(metavar=metavar, help=description)
 
 
-File = Annotated[Path | None, Argument(metavar="FILE", help="A CSV, TSV, xlsx or Parquet table.")]
+File = Annotated[
+    Path | None,
+    Argument(metavar="FILE", help="A CSV, TSV, xlsx or Parquet table, or a Parquet folder."),
+]
 Target = Annotated[str | None, _text("COLUMN", "The column to predict.")]
 Bundled = Annotated[Example | None, Option(help="Fit bundled data instead of a file.")]
 Drop = Annotated[list[str] | None, _text("COLUMN", "Leave out a column; repeatable.")]
@@ -40,6 +43,9 @@ Likelihood = Annotated[
 Kernel = Annotated[
     str | None, _text("NAME", "Fit a Gaussian process: rbf, matern or rational-quadratic.")
 ]
+Inducing = Annotated[
+    int | None, Option(metavar="N", min=1, help="Approximate --kernel through N points.")
+]
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="Hold a parameter fixed: prior.density=0.05."),
@@ -50,6 +56,7 @@ RefitLoo = Annotated[
 ]
 Save = Annotated[Path | None, _text("MODEL", "Save the model, for predict and compare.")]
 Report = Annotated[Path | None, _text("PAGE.html", "Write a self-contained page with plots.")]
+Scheduler = Annotated[str | None, _text("ADDRESS", "Fit Parquet data on this Dask cluster.")]
 
 
 def fit(
@@ -62,6 +69,7 @@ def fit(
     prior: Prior = None,
     likelihood: Likelihood = None,
     kernel: Kernel = None,
+    inducing: Inducing = None,
     settings: Settings = None,
     positive: Positive = None,
     separator: Separator = None,
@@ -71,16 +79,30 @@ def fit(
     refit_loo: RefitLoo = False,
     save: Save = None,
     report: Report = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Fit a Bayesian model to a table, and learn its hyperparameters."""
     _check_outputs(file, save, report)
+    if inducing is not None and kernel is None:
+        raise ValueError("--inducing needs --kernel")
     reading = {
         "separator": separator,
         "decimal": decimal,
         "skip_rows": skip_rows,
         "encoding": encoding,
     }
+    if scheduler is not None or (file is not None and file.is_dir()):
+        choices = {"prior": prior, "likelihood": likelihood, "positive": positive}
+        refused: dict[str, Any] = {
+            "example": example,
+            "kernel": kernel,
+            "save": save,
+            "report": report,
+        }
+        refused |= {"refit_loo": refit_loo, **reading}
+        columns = (target, offset, weight), drop or []
+        return _fit_folder(as_json, file, scheduler, *columns, settings or [], choices, refused)
     others = [name for name in (offset, weight) if name is not None]
     table, target = _read(file, target, example, others, drop or [], reading)
 
@@ -90,8 +112,18 @@ def fit(
         table, target, offset=offset, weight=weight, likelihood=likelihood, positive=positive
     )
     with plain_warnings():
-        estimator, summary = _fit(data, prior, kernel, settings or [], refit_loo)
+        estimator, summary = _fit(data, prior, kernel, settings or [], refit_loo, inducing)
         _write(estimator, summary, save, report, as_json)
+    if not summary["converged"]:
+        raise typer.Exit(NOT_CONVERGED)
+
+
+def _fit_folder(as_json: bool, *arguments: Any) -> None:
+    from adatap.cli.cluster import fit_dataset
+
+    with plain_warnings():
+        summary = fit_dataset(*arguments)
+        _write(None, summary, None, None, as_json)
     if not summary["converged"]:
         raise typer.Exit(NOT_CONVERGED)
 
@@ -129,7 +161,12 @@ def _read(
 
 
 def _fit(
-    data: "Dataset", prior: str | None, kernel: str | None, settings: list[str], refit_loo: bool
+    data: "Dataset",
+    prior: str | None,
+    kernel: str | None,
+    settings: list[str],
+    refit_loo: bool,
+    inducing: int | None,
 ) -> tuple[Any, dict[str, Any]]:
     from adatap.cli.models import fit_estimator
     from adatap.cli.progress import progress_bar
@@ -137,7 +174,9 @@ def _fit(
     from adatap.cli.verdict import refit_flagged_rows
 
     with progress_bar():
-        estimator = fit_estimator(data, prior=prior, kernel=kernel, settings=settings)
+        estimator = fit_estimator(
+            data, prior=prior, kernel=kernel, settings=settings, inducing=inducing
+        )
         refitted = refit_flagged_rows(estimator) if refit_loo else 0
         return estimator, summarise(estimator, data, refitted)
 

@@ -1,0 +1,175 @@
+"""The linear estimators on a Dask array or DataFrame: reductions in place of arrays."""
+
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+
+from adatap import likelihoods
+from adatap.estimators import cluster_survey as survey
+from adatap.estimators.convergence import report_convergence
+from adatap.estimators.factors import LABEL_LIKELIHOODS, resolve_factor, shared_by_rows
+from adatap.estimators.inputs import checked_rows
+from adatap.estimators.linear_fit import LinearProblem
+from adatap.inference.cluster_posterior import ClusterPosterior
+from adatap.inference.cluster_tasks import Swept
+from adatap.inference.solver import solve_quietly
+from adatap.learning.evidence import Evidence, Optimum, _climb, _rank
+from adatap.learning.parameters import _chained
+from adatap.model.cluster import ClusterModel, renumbered
+from adatap.model.cluster_rows import RowBlocks, aligned, is_dask, row_matrix, sized
+from adatap.numerics.arrays import Array
+
+
+def fit_on_cluster(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: Any) -> Any:
+    """What `fit` does, with no array of the rows' length in this process."""
+    labelled, likelihood = isinstance(estimator, ClassifierMixin), _checked_options(estimator)
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+    features = row_matrix(X, "X")
+    arrays = {
+        "y": y,
+        "sample_weight": 1.0 if sample_weight is None else sample_weight,
+        "offset": 0.0 if offset is None else offset,
+    }
+    arrays = {"X": features} | {k: aligned(value, k, features) for k, value in arrays.items()}
+    names = list(getattr(X, "columns", []))
+    names = names if all(isinstance(name, str) for name in names) else []
+    found = survey.of(RowBlocks(arrays), None if labelled else likelihood, names)
+    intercept = bool(estimator.fit_intercept)
+    scaling = survey.scaling(found, centre=intercept, scale=estimator.standardize)
+    targets = [arrays["y"]]
+    if labelled:
+        classes = _classes(found.labels)
+        positives = classes[1:] if len(classes) == 2 else classes
+        targets = [targets[0].map_blocks(partial(_signs, c), meta=np.empty(0)) for c in positives]
+    design = features.map_blocks(
+        partial(_standardised, *scaling, intercept),
+        chunks=(features.chunks[0], (features.shape[1] + intercept,)),
+        meta=np.empty((0, 0)),
+    )
+    rows = {"design": design, "weights": arrays["sample_weight"], "offsets": arrays["offset"]}
+    problems = [ClusterProblem(estimator, found, scaling, rows | {"targets": t}) for t in targets]
+    optima = [problem.maximise(estimator.tol, estimator.max_iter) for problem in problems]
+    vars(estimator).pop("feature_names_in_", None)
+    fitted = {"n_features_in_": features.shape[1], "_shifts": [p.centre for p in problems]}
+    fitted |= {"feature_names_in_": np.array(names, dtype=object)} if names else {}
+    vars(estimator).update(fitted | ({"classes_": classes} if labelled else {}))
+    estimator._centres, estimator._scales = scaling
+    estimator._store([optimum.posterior for optimum in optima])
+    reports = [report_convergence(o.posterior, o.converged, estimator.tol) for o in optima]
+    estimator.converged_ = all(reports)
+    return estimator
+
+
+def latent_by_blocks(estimator: Any, X: Any, offset: Any) -> list[tuple[Array, Array]]:
+    """Each fit's latent means and variances. The rows pass through here one block at a time."""
+    parts = X.to_delayed() if hasattr(X, "columns") else row_matrix(X, "X").to_delayed().ravel()
+    found, start = [], 0
+    for part in parts:
+        if len(block := part.compute()):
+            try:
+                found.append(np.array(estimator._latent(block, None)))
+            except ValueError as error:
+                raise ValueError(renumbered(error, start)) from None
+            start += len(block)
+    offset = sized(offset).compute() if is_dask(offset) else offset
+    offsets = checked_rows(None, offset, start)[1]
+    return [(mean + offsets, variance) for mean, variance in np.concatenate(found, axis=-1)]
+
+
+class ClusterProblem(LinearProblem):
+    """Scales and bounds come from a few rows with the same moments, the evidence from all."""
+
+    def __init__(
+        self, estimator: Any, found: survey.Survey, scaling: tuple[Array, Array], rows: Any
+    ) -> None:
+        intercept, (targets, weights, offsets) = bool(estimator.fit_intercept), found.digest
+        typical = np.hypot(found.deviation, found.mean - scaling[0]) / scaling[1]
+        typical = np.append(typical, [1.0] * intercept)
+        options = {name: getattr(estimator, name) for name in ("prior", "likelihood", "learn")}
+        design = np.broadcast_to(typical, (len(weights), len(typical)))
+        super().__init__(design, targets, weights, offsets, intercept=intercept, **options)
+        self.design = rows["design"]
+        rows = rows | {"offsets": rows["offsets"] + self.centre}
+        self._model = ClusterModel(self.prior.factor, likelihood=self.likelihood.factor, **rows)
+
+    def build(self, vector: Array) -> ClusterModel:
+        split = len(self.prior.names)
+        return self._model._with(self.prior.at(vector[:split]), self.likelihood.at(vector[split:]))
+
+    def gradient(self, posterior: Any, vector: Array) -> Array:
+        state, model, own = posterior._state, posterior.model, self.likelihood
+        reduced = SimpleNamespace(**vars(posterior) | {"model": state.reduced})
+        slopes = self.prior.gradient(reduced)  # type: ignore[arg-type]
+        if not own.names:
+            return slopes
+        sums = model._blocks.total(model._map(partial(_slopes, own.names), state.swept), np.array)
+        values = model.likelihood.get_params()
+        parts = zip(sums, own.names, own._scales, strict=True)
+        chained = [_chained(total, s.slope(np.asarray(values[k], float))) for total, k, s in parts]
+        return np.concatenate([slopes, chained])
+
+    def maximise(self, tol: float, max_iter: int | None) -> Optimum:
+        climbs = (
+            _climb(_Evidence(self.build, self.gradient, tol, max_iter), start, self.bounds)
+            for start in self.starts()
+        )
+        best = max(climbs, key=lambda optimum: (optimum.converged, *_rank(optimum.posterior)))
+        vars(best.posterior).pop("loo", None)
+        return best
+
+
+class _Evidence(Evidence):
+    def solve(self, vector: Array) -> Any:
+        options = {"tol": self.tol, "max_iter": self.max_iter, "init": self.last}
+        posterior = solve_quietly(self.build(vector), **options)  # type: ignore[arg-type]
+        assert isinstance(posterior, ClusterPosterior)
+        # The search asks only whether every cavity is finite, which the widest one settles.
+        vars(posterior)["loo"] = SimpleNamespace(variance=posterior._state.summary.widest)
+        return posterior
+
+
+def _checked_options(estimator: Any) -> Any:
+    for name in ("fit_intercept", "standardize"):
+        if not isinstance(value := getattr(estimator, name), bool | np.bool_):
+            raise ValueError(f"{name} must be True or False, but it is {value!r}")
+    likelihood = resolve_factor(given := estimator.likelihood, "likelihood")
+    numeric = likelihoods.Poisson | likelihoods.Binomial | likelihoods.Interval
+    if isinstance(estimator, ClassifierMixin):
+        if isinstance(likelihood, numeric):
+            raise ValueError(f"likelihood {given!r} is not for labels: use TAPRegressor")
+    elif isinstance(likelihood, LABEL_LIKELIHOODS):
+        raise ValueError(f"likelihood {given!r} is for labels: use TAPClassifier")
+    if not shared_by_rows(likelihood):
+        raise ValueError("likelihood must be the same for every row of a Dask X: use Model")
+    return likelihood
+
+
+def _classes(labels: Array) -> Array:
+    labels = np.array(labels.tolist()) if labels.dtype == object else labels
+    check_classification_targets(labels)
+    if len(classes := np.unique(labels)) < 2:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; two or more are needed")
+    return classes
+
+
+def _signs(positive: Any, labels: Array) -> Array:
+    return np.where(labels == positive, 1.0, -1.0)
+
+
+def _standardised(centres: Array, scales: Array, intercept: bool, features: Array) -> Array:
+    design = np.ones((len(features), len(centres) + intercept))
+    columns = design[:, : len(centres)]
+    np.subtract(np.asarray(features, dtype=float), centres, out=columns)
+    columns /= scales
+    return design
+
+
+def _slopes(names: list[str], block: Any, swept: Swept) -> list[float]:
+    rows = block._observations
+    slopes = rows.factor.gradient(rows.targets, swept.cavities.mean, swept.cavities.variance)
+    return [np.where(rows.weights > 0, rows.copies * slopes[name], 0).sum() for name in names]

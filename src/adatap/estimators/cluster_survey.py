@@ -1,0 +1,130 @@
+"""One pass over Dask rows that checks them, and finds their moments and classes."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from adatap import likelihoods
+from adatap.estimators.inputs import checked_targets
+from adatap.model.checks import checked_vector
+from adatap.model.cluster import renumbered
+from adatap.model.cluster_rows import RowBlocks
+from adatap.numerics.arrays import Array, real_array
+
+_QUANTILES = 512  # that stand for a block's targets where a median is wanted
+_MOST_CLASSES = 1000
+
+
+class Survey(NamedTuple):
+    """Of the rows that have weight. `digest` holds a few targets, weights and offsets, in rows,
+    from which `latent_scale` reads what it would from all."""
+
+    weight: float
+    mean: Array
+    deviation: Array
+    labels: Array
+    digest: Array
+
+
+def of(blocks: RowBlocks, likelihood: Any, names: list[str]) -> Survey:
+    """The survey of all blocks. Without a likelihood, the targets are labels."""
+    parts = blocks.each(partial(_surveyed, likelihood, names))
+    for part in parts:
+        if isinstance(part, str):
+            raise ValueError(part)
+    if not (parts := [part for part in parts if part is not None]):
+        raise ValueError("sample_weight is zero for every row, so there is nothing to fit")
+    weights, means, deviations, labels, digests = zip(*parts, strict=True)
+    shares = np.array(weights) / sum(weights)
+    mean, between = _moments(np.array(means), shares)
+    deviation = np.hypot(between, _root_mean_square(np.array(deviations), shares))
+    if not (digest := np.hstack(digests)).size:
+        raise ValueError("y has no finite value or bound, so there is nothing to fit")
+    return Survey(sum(weights), mean, deviation, np.concatenate(labels), digest)
+
+
+def scaling(found: Survey, *, centre: bool, scale: bool) -> tuple[Array, Array]:
+    """The centres and scales that `column_scaling` gives for the same rows in memory."""
+    centres = found.mean if centre else 0 * found.mean
+    if not scale:
+        return centres, np.ones(len(centres))
+    spreads = np.hypot(found.deviation, found.mean - centres)
+    flat = np.maximum(np.abs(centres) * (spreads > 0), 1)
+    return centres, np.where(spreads > 4 * np.finfo(float).eps * np.abs(centres), spreads, flat)
+
+
+def _surveyed(likelihood: Any, names: list[str], start: int, arrays: Any) -> Survey | str | None:
+    try:
+        features, targets, weights, offsets = _checked(likelihood, names, arrays)
+    except ValueError as error:
+        return renumbered(error, start)
+    if not (kept := weights > 0).any():
+        return None
+    targets, weights, offsets, total = targets[kept], weights[kept], offsets[kept], weights.sum()
+    moments = _moments(features[kept], weights / total)
+    if likelihood is not None:
+        return Survey(total, *moments, np.empty(0), _digest(likelihood, targets, weights, offsets))
+    if len(labels := pd.unique(targets)) > _MOST_CLASSES:
+        return f"y has over {_MOST_CLASSES} different values, so it holds no class labels"
+    signs = np.array([[-1.0, 1.0], [total / 2] * 2, [0.0, 0.0]])
+    return Survey(total, *moments, labels, signs)
+
+
+def _checked(likelihood: Any, names: list[str], arrays: Any) -> tuple[Array, Array, Array, Array]:
+    given, targets = arrays["X"], np.asarray(arrays["y"])
+    features = real_array(
+        np.where(pd.isna(given), np.nan, given) if given.dtype == object else given, "X"
+    )
+    if not np.isfinite(features).all():
+        row, column = np.argwhere(~np.isfinite(features))[0]
+        found = "NaN" if np.isnan(features[row, column]) else "infinity"
+        name = repr(names[column]) if names else column
+        raise ValueError(f"X has {found} in column {name}, row {row}: impute or drop it")
+    size = len(features)
+    weights, offsets = (
+        checked_vector(arrays[k], k, size, "row") for k in ("sample_weight", "offset")
+    )
+    if weights.min() < 0:
+        row = weights.argmin()
+        raise ValueError(f"sample_weight must not be negative, but row {row} has {weights[row]:g}")
+    if targets.ndim != (1 if likelihood is None or likelihood.target_columns == 1 else 2):
+        raise ValueError(f"y has {targets.ndim} axes, which does not suit the likelihood")
+    if likelihood is not None:
+        return features, checked_targets(targets, likelihood, size), weights, offsets
+    missing = ~np.isfinite(targets) if targets.dtype.kind == "f" else pd.isna(targets)
+    if missing.any():
+        raise ValueError(f"y has NaN, infinity or no label in row {missing.argmax()}")
+    return features, targets, weights, offsets
+
+
+def _digest(likelihood: Any, targets: Array, weights: Array, offsets: Array) -> Array:
+    total = weights.sum()
+    if isinstance(likelihood, likelihoods.Poisson):
+        exposure = logsumexp(offsets, b=weights / total)
+        return np.array([[weights @ targets / total], [total], [exposure]])
+    values = targets.reshape(len(weights), -1) - offsets[:, None]
+    known = np.isfinite(values)
+    values, weights = values[known], np.broadcast_to(weights[:, None], known.shape)[known]
+    if len(values) > _QUANTILES:
+        if isinstance(likelihood, likelihoods.StudentT):
+            levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+            values = np.quantile(values, levels, weights=weights, method="inverted_cdf")
+        else:
+            mean, deviation = _moments(values[:, None], weights / weights.sum())
+            values = mean + deviation * [-1, 1]
+        weights = np.full(len(values), weights.sum() / len(values))
+    return np.array([values, weights, 0 * values])
+
+
+def _moments(values: Array, shares: Array) -> tuple[Array, Array]:
+    # Measured from one of its own values, a constant column has exactly no spread.
+    mean = values[0] + shares @ (values - values[0])
+    return mean, _root_mean_square(values - mean, shares)
+
+
+def _root_mean_square(values: Array, shares: Array) -> Array:
+    sizes = np.maximum(np.abs(values).max(axis=0), 1e-300)  # so that no square overflows
+    return sizes * np.sqrt(shares @ np.square(values / sizes))

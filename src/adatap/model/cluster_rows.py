@@ -1,0 +1,187 @@
+"""Row blocks of Dask arrays, and the pure tasks that read them. Dask is imported on first use."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+_FAN_IN = 16  # summaries that one task adds up
+
+
+def is_dask(value: Any) -> bool:
+    """Whether this is a Dask collection, found without importing Dask."""
+    return hasattr(value, "__dask_graph__") and not hasattr(value, "dims")
+
+
+def require_dask(purpose: str) -> None:
+    """Refuse with the name of the extra if it is not installed."""
+    try:
+        import dask.array  # noqa: F401
+        import distributed  # noqa: F401
+    except ImportError:
+        raise ValueError(f"{purpose} needs the extra 'dask': pip install 'adatap[dask]'") from None
+
+
+def sized(value: Any) -> Any:
+    """A Dask array, DataFrame or Series as an array whose blocks have known lengths."""
+    if hasattr(value, "to_dask_array"):
+        kinds = list(value.dtypes) if value.ndim == 2 else [value.dtype]
+        plain = all(
+            isinstance(kind, np.dtype) for kind in kinds
+        )  # not text, categories or nullable
+        return (value if plain else value.astype(object)).to_dask_array(lengths=True)
+    return value.copy().compute_chunk_sizes() if np.isnan(value.shape).any() else value
+
+
+def row_matrix(value: Any, name: str) -> Any:
+    """A Dask matrix in blocks of whole rows."""
+    require_dask(f"a Dask collection as {name}")
+    array = sized(value)
+    if array.ndim != 2 or not array.size:
+        raise ValueError(
+            f"{name} must be a matrix with at least one row and one column, "
+            f"but its shape is {array.shape}"
+        )
+    return array.rechunk({1: -1})
+
+
+def aligned(value: Any, name: str, design: Any) -> Any:
+    """A number, or one entry a row from anywhere, as a Dask array in the blocks of `design`."""
+    import dask.array as da
+
+    array, lengths = sized(value) if is_dask(value) else np.asarray(value), design.chunks[0]
+    if array.ndim == 0:
+        return da.full(len(design), np.asarray(array)[()], chunks=(lengths,))
+    if len(array) != len(design):
+        raise ValueError(
+            f"{name} must have one entry for each of the {len(design)} rows, "
+            f"but its shape is {array.shape}"
+        )
+    chunks = (lengths, *array.shape[1:])
+    return array.rechunk(chunks) if is_dask(array) else da.from_array(array, chunks, name=False)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The part of a graph that makes one block, from values that the cluster holds anyway."""
+
+    graph: dict[Hashable, Any]
+    keys: dict[str, Hashable]
+    inputs: list[Hashable]
+
+    def read(self, values: Sequence[Any]) -> dict[str, Any]:
+        """The block's arrays by name."""
+        import dask
+        from dask.task_spec import DataNode
+
+        given = {key: DataNode(key, value) for key, value in zip(self.inputs, values, strict=True)}
+        arrays = dask.get(self.graph | given, list(self.keys.values()))
+        return dict(zip(self.keys, arrays, strict=True))
+
+
+class RowBlocks:
+    """Aligned Dask arrays, visited block by block.
+
+    A task reads its block itself and drops it, so the data need not fit in memory. Every task is
+    pure and nothing is scattered, so the scheduler can replay what a lost worker held. Tasks go
+    to the current `distributed.Client`; without one they run in this process, one at a time.
+    """
+
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        from distributed import get_client
+
+        try:
+            self.client: Any = get_client()
+        except ValueError:
+            self.client = None
+        lengths = next(iter(arrays.values())).chunks[0]
+        starts, filled = np.cumsum([0, *lengths]).tolist(), np.flatnonzero(lengths).tolist()
+        self.spans = [slice(starts[i], starts[i + 1]) for i in filled]
+        graph = {key: task for a in arrays.values() for key, task in a.__dask_graph__().items()}
+        keys = [{n: (a.name, i, *[0] * (a.ndim - 1)) for n, a in arrays.items()} for i in filled]
+        held = self._held(graph, keys)
+        self._sources = []
+        for own in keys:
+            needed = _ancestors(graph, own.values(), held)
+            inputs = [key for key in needed if key in held]
+            recipe = Recipe({key: graph[key] for key in needed if key not in held}, own, inputs)
+            self._sources.append((self._submit(_same, recipe), [held[key] for key in inputs]))
+
+    def map(self, functions: Sequence[Callable[..., Any]], *earlier: Sequence[Any]) -> list[Any]:
+        """Each block's function(arrays, *earlier results), left where it is computed."""
+        return [
+            self._submit(partial(_visit, function), *source, *results)
+            for function, source, *results in zip(functions, self._sources, *earlier, strict=True)
+        ]
+
+    def fetch(self, results: Sequence[Any], part: Callable[[Any], Any] | None = None) -> list[Any]:
+        """The results, or that part of each, brought to this process."""
+        parts = [self._submit(part, result) for result in results] if part else list(results)
+        return parts if self.client is None else self.client.gather(parts)
+
+    def total(self, results: Sequence[Any], part: Callable[[Any], Any]) -> Any:
+        """The sum of that part of each result, taken by the workers in a fixed order."""
+        parts = [self._submit(part, result) for result in results]
+        while len(parts) > 1:
+            groups = (parts[i : i + _FAN_IN] for i in range(0, len(parts), _FAN_IN))
+            parts = [self._submit(_added, *group) for group in groups]
+        return self.fetch(parts)[0]
+
+    def each(self, function: Callable[..., Any]) -> list[Any]:
+        """function(first row's number, arrays) of every block, brought to this process."""
+        return self.fetch(self.map([partial(function, span.start) for span in self.spans]))
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if self.client is None:
+            return function(*arguments)
+        return self.client.submit(function, *arguments, pure=False)  # a new key, without hashing
+
+    def _held(self, graph: dict[Any, Any], keys: list[dict[str, Any]]) -> dict[Any, Any]:
+        """What is persisted, and what every block needs, such as column means, computed once."""
+        import dask
+        from dask.core import get_dependencies
+        from distributed import Future
+
+        held = {key: task for key, task in graph.items() if isinstance(task, Future)}
+        if len(keys) == 1:
+            return held
+        common = _ancestors(graph, keys[0].values(), held)
+        for own in keys[1:]:
+            if len(common := common & _ancestors(graph, own.values(), held)) == 0:
+                return held
+        rest = {key for own in keys for key in _ancestors(graph, own.values(), common)} - common
+        used = {key for user in rest - held.keys() for key in get_dependencies(graph, user)}
+        if not (shared := list(used & common - held.keys())):
+            return held
+        part = {key: graph[key] for key in common}
+        if self.client is None:
+            return held | dict(zip(shared, dask.get(part, shared), strict=True))
+        return held | dict(zip(shared, self.client.get(part, shared, sync=False), strict=True))
+
+
+def _ancestors(graph: dict[Any, Any], keys: Any, ends: Any) -> set[Any]:
+    """`keys` and all that they depend on, looking no further than `ends`."""
+    from dask.core import get_dependencies
+
+    found, waiting = set(), list(keys)
+    while waiting:
+        if (key := waiting.pop()) not in found:
+            found.add(key)
+            waiting += () if key in ends else get_dependencies(graph, key)
+    return found
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _added(*parts: Any) -> Any:
+    return reduce(lambda left, right: left + right, parts)
+
+
+def _visit(function: Callable[..., Any], recipe: Recipe, values: list[Any], *earlier: Any) -> Any:
+    arrays = recipe.read(values)
+    with np.errstate(all="ignore"):  # as under the driver, whose setting a worker does not share
+        return function(arrays, *earlier)
