@@ -49,7 +49,9 @@ def read_dataset(
     frame, roles, dropped = _opened(folder, roles, drop)
     parts = frame.to_delayed()
     counted = dask.compute(*(dask.delayed(partial(_census, roles))(part) for part in parts))
-    values = {k: sum((c.values[k] for c in counted), Counter()) for k in counted[0].values}
+    values: dict[str, Counter[Any]] = {
+        k: sum((c.values[k] for c in counted), Counter()) for k in counted[0].values
+    }
     record = _counts(counted, folder) | roles._asdict()
     columns = {k: _levels(k, values[k]) if k in values else None for k in frame if k not in roles}
     if not (encoding := ColumnEncoding(columns, dropped)).feature_names:
@@ -120,7 +122,7 @@ def _census(roles: Roles, part: pd.DataFrame) -> Census:
 
 
 def _counts(counted: tuple[Census, ...], folder: Path) -> dict[str, Any]:
-    read, complete, kept = (sum(census[i] for census in counted) for i in range(3))
+    read, complete, kept = np.sum([census[:3] for census in counted], axis=0).tolist()
     absent = sum((census.missing for census in counted), Counter())
     if not kept:
         remedy = f". {drop_remedy(absent.most_common(1)[0][0])}" if absent else ""

@@ -108,7 +108,8 @@ def _sampled(share: float, block: Any, swept: Swept, seed: int) -> tuple[Array, 
     found = swept.cavities
     solution = Solution(EMPTY, EMPTY, EMPTY, EMPTY, 0.0, found.mean, found.variance)
     shapes = terms._row_shapes(block, solution)
-    chosen, chance = terms._sample(shapes, share * len(block.design), seed)
+    limit: Any = share * len(block.design)  # an expected count, which may be below 1
+    chosen, chance = terms._sample(shapes, limit, seed)
     sites = Shapes(*(values[chosen] for values in shapes))
     rows = block.design[sites.position.astype(int)]
     return rows, sites.skewness, sites.kurtosis, sites.copies, sites.copies / chance

@@ -87,19 +87,19 @@ class ClusterLeaveOneOut(LeaveOneOut):
         return float(np.sqrt(max(self._state.summary.squares - total**2 / weight, 0)))
 
     @cached_property
-    def mean(self) -> Array:  # type: ignore[override]
+    def mean(self) -> Array:
         return self._joined(self._state.swept, attrgetter("cavities.mean"))
 
     @cached_property
-    def variance(self) -> Array:  # type: ignore[override]
+    def variance(self) -> Array:
         return self._joined(self._state.swept, attrgetter("cavities.variance"))
 
     @cached_property
-    def log_density(self) -> Array:  # type: ignore[override]
+    def log_density(self) -> Array:
         return self._joined(self._model._map(_scores, self._state.swept))
 
     @cached_property
-    def weights(self) -> Array:  # type: ignore[override]
+    def weights(self) -> Array:
         return self._joined(self._model._map(attrgetter("weights")))
 
     @cached_property

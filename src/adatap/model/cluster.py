@@ -47,7 +47,7 @@ class ClusterModel(Model):
     ) -> None:
         self.design = row_matrix(design, "design")
         # A row that bounds every direction, so that only the variables' side is checked.
-        row = {"design": np.ones((1, self.design.shape[1])), "targets": [1.0]}
+        row: dict[str, Any] = {"design": np.ones((1, self.design.shape[1])), "targets": [1.0]}
         head = Model(
             prior, couplings=couplings, fields=fields, likelihood=likelihoods.Probit(0), **row
         )

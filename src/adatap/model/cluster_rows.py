@@ -1,6 +1,6 @@
 """Row blocks of Dask arrays, and the pure tasks that read them. Dask is imported on first use."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
@@ -51,15 +51,15 @@ def aligned(value: Any, name: str, design: Any) -> Any:
     """A number, or one entry a row from anywhere, as a Dask array in the blocks of `design`."""
     import dask.array as da
 
-    array, lengths = sized(value) if is_dask(value) else np.asarray(value), design.chunks[0]
+    array: Any = sized(value) if is_dask(value) else np.asarray(value)
     if array.ndim == 0:
-        return da.full(len(design), np.asarray(array)[()], chunks=(lengths,))
+        return da.full(len(design), np.asarray(array)[()], chunks=design.chunks[:1])
     if len(array) != len(design):
         raise ValueError(
             f"{name} must have one entry for each of the {len(design)} rows, "
             f"but its shape is {array.shape}"
         )
-    chunks = (lengths, *array.shape[1:])
+    chunks = (design.chunks[0], *array.shape[1:])
     return array.rechunk(chunks) if is_dask(array) else da.from_array(array, chunks, name=False)
 
 
@@ -67,9 +67,9 @@ def aligned(value: Any, name: str, design: Any) -> Any:
 class Recipe:
     """The part of a graph that makes one block, from values that the cluster holds anyway."""
 
-    graph: dict[Hashable, Any]
-    keys: dict[str, Hashable]
-    inputs: list[Hashable]
+    graph: dict[Any, Any]
+    keys: dict[str, Any]
+    inputs: list[Any]
 
     def read(self, values: Sequence[Any]) -> dict[str, Any]:
         """The block's arrays by name."""
