@@ -21,7 +21,7 @@ _REACH = {"variance": 1e4, "length_scale": 1e3, "alpha": 1e3}  # of the search, 
 
 
 def fit_gaussian_process(
-    data: Dataset, name: str, fixed: dict[str, float]
+    data: Dataset, name: str, fixed: dict[str, float], inducing: int | None = None
 ) -> tuple[Any, dict[str, Any]]:
     """The fitted estimator, and what `table_` must hold for it."""
     if name not in KERNELS:
@@ -47,6 +47,9 @@ def fit_gaussian_process(
         estimator = GaussianProcessRegressor(
             kernel, likelihood=likelihood, learn=learn, normalize_y=True
         )
+    if inducing is not None:
+        estimator.set_params(n_inducing=inducing)
+        record["model"] += f" through {inducing:,} inducing points"
     features = as_fitted(data.features, record)
     return estimator.fit(features, data.targets, data.weights, offset=data.offsets), record
 

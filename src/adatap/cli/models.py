@@ -12,7 +12,12 @@ from adatap.formats.table import fold
 
 
 def fit_estimator(
-    data: Dataset, *, prior: str | None, kernel: str | None, settings: list[str]
+    data: Dataset,
+    *,
+    prior: str | None,
+    kernel: str | None,
+    settings: list[str],
+    inducing: int | None = None,
 ) -> Any:
     """The fitted estimator, whose `table_` says how to apply it to another table."""
     fixed = _parse(settings)
@@ -23,7 +28,7 @@ def fit_estimator(
     elif prior is None:
         from adatap.cli.kernels import fit_gaussian_process
 
-        estimator, record = fit_gaussian_process(data, kernel, fixed)
+        estimator, record = fit_gaussian_process(data, kernel, fixed, inducing)
     else:
         raise ValueError("--kernel takes the place of --prior: give one of them")
     if labels := data.record.get("classes"):

@@ -10,12 +10,15 @@ from sklearn.utils import check_random_state
 
 from adatap.estimators.convergence import report_convergence
 from adatap.estimators.factors import default_bounds
-from adatap.estimators.gaussian_process_inputs import checked_points, learned
+from adatap.estimators.gaussian_process_inputs import checked_inducing, checked_points, learned
 from adatap.inference.posterior import Posterior
+from adatap.learning.inducing import Basis, evidence_of, require_inducing_memory
+from adatap.learning.inducing_points import metric, place
 from adatap.learning.kernel_evidence import KernelData, KernelEvidence, require_kernel_memory
 from adatap.learning.kernel_gradients import expand
 from adatap.learning.parameters import FactorParameters
 from adatap.likelihoods import Likelihood
+from adatap.likelihoods.blurred import Blurred
 from adatap.numerics.arrays import Array, finite_array
 from adatap.numerics.products import row_blocks
 
@@ -42,6 +45,8 @@ class GaussianProcess(BaseEstimator):
     random_state: Any
     learn: Any
     tol: float
+    n_inducing: int | None
+    inducing_points: Any
 
     def _keep_points(self, points: Any, rows: Array, weights: Array) -> None:
         if not np.array_equal(rows, np.arange(len(points))) or self.copy_X_train:
@@ -54,6 +59,35 @@ class GaussianProcess(BaseEstimator):
             spread = np.sqrt(np.average((points - self._shift) ** 2, axis=0, weights=weights))
             varies = spread > 4 * np.finfo(float).eps * np.abs(self._shift)
             self._gain = varies / np.where(varies, spread, 1)
+        self._keep_inducing(weights)
+
+    def _keep_inducing(self, weights: Array) -> None:
+        self.__dict__.pop("inducing_points_", None)
+        points = self.X_train_
+        if self.inducing_points is not None:
+            self.inducing_points_ = checked_inducing(self)
+        elif self.n_inducing is not None:
+            require_inducing_memory(len(points), min(self.n_inducing, len(points)), learning=False)
+            scale = self._gain if self.kernel is None else metric(self.kernel, points)
+            draws = check_random_state(0 if self.random_state is None else self.random_state)
+            self.inducing_points_ = place(points, weights, self.n_inducing, scale, draws)
+
+    def _inducing(self) -> Any:
+        """The inducing points as the kernel sees them; None for a dense model."""
+        return self._seen(self.inducing_points_) if hasattr(self, "inducing_points_") else None
+
+    def _latent(
+        self, posterior: Posterior, kernel: Kernel, training: Any, points: Any, amplitude: float = 1
+    ) -> tuple[Array, Array]:
+        """The latent mean and variance at new points, block by block."""
+        if (inducing := self._inducing()) is not None:
+            return Basis(kernel, inducing, amplitude).latent(posterior, points)
+        mean, variance = np.empty((2, len(points)))
+        for block in row_blocks(len(points), len(training)):
+            cross = amplitude * expand(kernel, training, points[block]).matrix.T
+            prior = amplitude * kernel.diag(points[block])
+            mean[block], variance[block] = posterior.predict(cross, prior)
+        return mean, variance
 
     def _seen(self, points: Any) -> Any:
         """Points as the kernel sees them."""
@@ -73,7 +107,13 @@ class GaussianProcess(BaseEstimator):
         free, names = learned(self.learn, kernel, None if held else likelihood)
         if self.optimizer is None:
             free, names = np.zeros_like(free), []
-        require_kernel_memory(len(self.X_train_), kernel, learning=bool(free.any()), fits=fits)
+        size = len(self.X_train_)
+        if (inducing := self._inducing()) is None:
+            require_kernel_memory(size, kernel, learning=bool(free.any()), fits=fits)
+        else:
+            require_inducing_memory(
+                size, len(inducing), learning=bool(free.any() or names), fits=fits
+            )
         bounds = default_bounds(likelihood, names, spread)
         for name in bounds.keys() & _LEAST_NOISE.keys():
             least = _LEAST_NOISE[name] * spread ** (1 if name == "scale" else 2)
@@ -99,10 +139,10 @@ class GaussianProcess(BaseEstimator):
         """The log evidence of the fitted rows at another theta, and on request its gradient."""
         likelihood = fitted[0].model.likelihood
         assert likelihood is not None
+        if isinstance(likelihood, Blurred):
+            likelihood = likelihood.likelihood
         free = np.ones(len(theta), dtype=bool)
-        evidence = KernelEvidence(
-            data, kernel, free, FactorParameters(likelihood, {}), tol=self.tol
-        )
+        evidence = evidence_of(data, kernel, free, FactorParameters(likelihood, {}), tol=self.tol)
         posteriors = evidence.solve(theta, fitted)
         for posterior in posteriors:
             report_convergence(posterior, True, self.tol)
@@ -125,18 +165,6 @@ class GaussianProcess(BaseEstimator):
                 rows[f"likelihood__{name}"] = (value, *bounds, name in self._likelihood_bounds)
         table = pd.DataFrame.from_dict(rows, orient="index", columns=_SUMMARY)
         return table.rename_axis("parameter")
-
-
-def latent(
-    posterior: Posterior, kernel: Kernel, training: Any, points: Any, amplitude: float = 1.0
-) -> tuple[Array, Array]:
-    """The latent mean and variance at new points, block by block."""
-    mean, variance = np.empty((2, len(points)))
-    for block in row_blocks(len(points), len(training)):
-        cross = amplitude * expand(kernel, training, points[block]).matrix.T
-        prior = amplitude * kernel.diag(points[block])
-        mean[block], variance[block] = posterior.predict(cross, prior)
-    return mean, variance
 
 
 def checked_theta(theta: Any, *sizes: int) -> Array:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from adatap import likelihoods
 from adatap.estimators.convergence import report_convergence
 from adatap.estimators.factors import LABEL_LIKELIHOODS, NAMES, resolve_factor
-from adatap.estimators.gaussian_process_base import GaussianProcess, Plan, checked_theta, latent
+from adatap.estimators.gaussian_process_base import GaussianProcess, Plan, checked_theta
 from adatap.estimators.gaussian_process_inputs import (
     check_count,
     check_options,
@@ -23,8 +23,10 @@ from adatap.estimators.gaussian_process_inputs import (
     weighted_rows,
 )
 from adatap.estimators.predictive import class_log_probabilities, one_against_rest
-from adatap.learning.kernel_evidence import KernelData, KernelEvidence, KernelFit
+from adatap.learning.inducing import evidence_of, latent_loo
+from adatap.learning.kernel_evidence import KernelData, KernelFit
 from adatap.learning.kernel_search import search
+from adatap.model import KernelModel
 from adatap.numerics.arrays import Array
 
 _LOGISTIC_NOISE = 8 / np.pi  # gives the probit curve the logistic's slope at zero
@@ -49,11 +51,15 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
             which a kernel keeps about the scale that it has under a logistic link.
         learn: "all", None, or a list of "kernel", "likelihood" and names from `summary()`.
         tol: the solver's tolerance.
+        n_inducing: approximate the kernel through this many points, at a cost linear in the
+            rows. They are k-means centres, seeded by `random_state` (0 for None).
+        inducing_points: such points themselves, in the units of X.
 
     Attributes:
         kernel_: the fitted kernel; past two classes, a `CompoundKernel` of one a binary fit.
         log_marginal_likelihood_value_: the log evidence, averaged over the binary fits.
         posterior_, likelihood_, log_evidence_, loo_: lists past two classes.
+        inducing_points_: in the units of X; absent from a dense model.
         converged_: whether every solve and search converged.
     """
 
@@ -72,12 +78,15 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
         likelihood: Any = None,
         learn: Any = "all",
         tol: float = 1e-6,
+        n_inducing: int | None = None,
+        inducing_points: Any = None,
     ) -> None:
         self.kernel, self.optimizer = kernel, optimizer
         self.n_restarts_optimizer, self.max_iter_predict = n_restarts_optimizer, max_iter_predict
         self.warm_start, self.copy_X_train = warm_start, copy_X_train
         self.random_state, self.multi_class, self.n_jobs = random_state, multi_class, n_jobs
         self.likelihood, self.learn, self.tol = likelihood, learn, tol
+        self.n_inducing, self.inducing_points = n_inducing, inducing_points
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit. A weight of 2 is the row twice; `offset` is added to the latent value."""
@@ -86,7 +95,7 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
         points = checked_points(self, X, self.kernel, reset=True)
         check_consistent_length(points, y)
         check_classification_targets(y)
-        rows, weights = weighted_rows(sample_weight, len(y), self.kernel)
+        rows, weights = weighted_rows(self, sample_weight, len(y))
         classes, codes = np.unique(y[rows], return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"y must have 2 or more classes, but it has one class: {classes[0]}")
@@ -154,7 +163,8 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
         results = []
         for part, (kernel, posterior, points) in zip(parts, self._binary_fits(), strict=True):
             model = posterior.model
-            data = KernelData(points, [model.targets], [model.offsets], model.weights)
+            rows = [model.targets], [model.offsets], model.weights
+            data = KernelData(points, *rows, inducing=self._inducing())
             results.append(self._evidence_at(part, kernel, data, [posterior], eval_gradient))
         values, slopes = (np.array(column) / count for column in zip(*results, strict=True))
         gradient = slopes.sum(axis=0) if len(theta) == size else slopes.ravel()
@@ -163,7 +173,8 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
     def summary(self) -> pd.DataFrame:
         """Each hyperparameter's value and bounds; past two classes, for each binary fit."""
         check_is_fitted(self)
-        tables = [self._table(k, p.model.likelihood) for k, p, _ in self._binary_fits()]
+        fits = zip(self._binary_fits(), _listed(self.likelihood_), strict=True)
+        tables = [self._table(kernel, likelihood) for (kernel, _, _), likelihood in fits]
         if len(tables) == 1:
             return tables[0]
         pairs = [f"{b} against {a}" for a, b in combinations(self.classes_, 2)]
@@ -209,11 +220,18 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
         points, jobs = self._seen(self.X_train_), []
         optimizer = self.optimizer if callable(self.optimizer) else None
         earlier = _listed(getattr(self, "posterior_", [])) if self.warm_start else []
-        if [len(p.mean) for p in earlier] != [len(rows) for rows, _ in tasks]:
+        inducing = self._inducing()
+        dense = inducing is None
+        shapes = [(dense, len(rows), len(rows if dense else inducing)) for rows, _ in tasks]
+        if shapes != [
+            (isinstance(p.model, KernelModel), len(p.model.weights), len(p.mean)) for p in earlier
+        ]:
             earlier = []
         for i, (rows, signs) in enumerate(tasks):
-            data = KernelData(points[rows], [signs], [offsets[rows]], weights[rows])
-            evidence = KernelEvidence(data, *plan, tol=self.tol, max_iter=self.max_iter_predict)
+            data = KernelData(
+                points[rows], [signs], [offsets[rows]], weights[rows], inducing=inducing
+            )
+            evidence = evidence_of(data, *plan, tol=self.tol, max_iter=self.max_iter_predict)
             arguments = _LATENT_SPREAD, self._restarts(evidence), optimizer, earlier[i : i + 1]
             jobs.append(delayed(search)(evidence, *arguments))
         return Parallel(n_jobs=self.n_jobs if len(jobs) > 1 else 1)(jobs)
@@ -226,7 +244,7 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
         self.kernel_ = CompoundKernel(kernels) if len(fits) > 1 else kernels[0]
         self.posterior_, self.likelihood_ = each(posteriors), each([f.likelihood for f in fits])
         self.log_evidence_ = each([posterior.log_z for posterior in posteriors])
-        self.loo_ = each([posterior.loo for posterior in posteriors])
+        self.loo_ = each([latent_loo(posterior) for posterior in posteriors])
         self.log_marginal_likelihood_value_ = float(np.mean(self.log_evidence_))
 
     def _binary_fits(self) -> list[tuple[Any, Any, Any]]:
@@ -239,7 +257,7 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
     def _latents(self, X: Any, offset: Any) -> list[tuple[Array, Array]]:
         points = self._new_points(X, self.kernel_)
         offsets = self._offsets(offset, len(points))
-        moments = (latent(p, kernel, seen, points) for kernel, p, seen in self._binary_fits())
+        moments = (self._latent(p, kernel, seen, points) for kernel, p, seen in self._binary_fits())
         return [(mean + offsets, variance) for mean, variance in moments]
 
     def _binary_log_probabilities(self, X: Any, offset: Any) -> list[Array]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.gaussian_process.kernels import CompoundKernel, Kernel, WhiteKernel
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from adatap.learning.kernel_evidence import require_kernel_memory
 from adatap.learning.kernel_gradients import leaves
@@ -17,7 +17,7 @@ from adatap.numerics.arrays import Array
 
 
 def check_options(estimator: Any) -> None:
-    """Refuse a bad `kernel`, `optimizer` or `n_restarts_optimizer`."""
+    """Refuse a bad `kernel`, `optimizer`, `n_restarts_optimizer` or `n_inducing`."""
     kernel, optimizer = estimator.kernel, estimator.optimizer
     if not isinstance(kernel, Kernel | None) or isinstance(kernel, CompoundKernel):
         raise ValueError(
@@ -29,6 +29,10 @@ def check_options(estimator: Any) -> None:
             f"optimizer must be 'fmin_l_bfgs_b', a callable or None, but it is {optimizer!r}"
         )
     check_count(estimator.n_restarts_optimizer, "n_restarts_optimizer", 0)
+    if estimator.n_inducing is not None:
+        check_count(estimator.n_inducing, "n_inducing", 1)
+        if estimator.inducing_points is not None:
+            raise ValueError("give n_inducing or inducing_points, not both")
 
 
 def check_count(value: Any, name: str, least: int) -> None:
@@ -50,18 +54,36 @@ def checked_points(estimator: Any, X: Any, kernel: Kernel | None, *, reset: bool
     return points
 
 
+def checked_inducing(estimator: Any) -> Any:
+    """A copy of `inducing_points`, which must be rows like those of X."""
+    given, kernel = estimator.inducing_points, estimator.kernel
+    vectors = kernel is None or kernel.requires_vector_input
+    try:
+        points = check_array(given, dtype=float if vectors else None, ensure_2d=vectors, copy=True)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"inducing_points must be rows like those of X: {error}") from None
+    if vectors and points.shape[1] != estimator.n_features_in_:
+        raise ValueError(
+            f"inducing_points has {points.shape[1]} columns, but X has {estimator.n_features_in_}"
+        )
+    names = list(getattr(estimator, "feature_names_in_", []))
+    if names and list(getattr(given, "columns", names)) != names:
+        raise ValueError(f"inducing_points must have the columns of X, in order: {names}")
+    return points
+
+
 def checked_offsets(offset: Any, size: int) -> Array:
     """One offset a row; zeros for None."""
     return checked_vector(0 if offset is None else offset, "offset", size, "row")
 
 
 def weighted_rows(
-    sample_weight: Any, size: int, kernel: Kernel | None, *, jitter: bool = False
+    estimator: Any, sample_weight: Any, size: int, *, jitter: bool = False
 ) -> tuple[Array, Array]:
     """The rows that the model holds, and their weights.
 
     Copies of a weighted row share one latent value, which white noise in the kernel would
-    not: there the rows are repeated.
+    not: there the rows are repeated. Through inducing points each copy has its own noise.
     """
     given = 1 if sample_weight is None else sample_weight
     weights = checked_vector(given, "sample_weight", size, "row")
@@ -70,8 +92,10 @@ def weighted_rows(
         raise ValueError(f"sample_weight must not be negative, but row {row} has {weights[row]:g}")
     if not weights.any():
         raise ValueError("sample_weight is zero for every row, so there is nothing to fit")
+    kernel = estimator.kernel
+    dense = estimator.n_inducing is None and estimator.inducing_points is None
     white = kernel is not None and any(isinstance(k, WhiteKernel) for k in leaves(kernel))
-    if not (white or jitter):
+    if not (dense and (white or jitter)):
         return np.flatnonzero(weights), weights[weights > 0]
     if (weights % 1).any():
         raise ValueError(

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 
 from adatap import likelihoods
 from adatap.estimators.convergence import report_convergence
-from adatap.estimators.gaussian_process_base import GaussianProcess, checked_theta, latent
+from adatap.estimators.gaussian_process_base import GaussianProcess, checked_theta
 from adatap.estimators.gaussian_process_inputs import (
     check_count,
     check_options,
@@ -30,7 +30,8 @@ from adatap.estimators.gaussian_process_targets import (
     target_draws,
 )
 from adatap.estimators.predictive import target_interval, target_mean, target_std
-from adatap.learning.kernel_evidence import KernelData, KernelEvidence, KernelFit
+from adatap.learning.inducing import Basis, evidence_of, latent_loo
+from adatap.learning.kernel_evidence import KernelData, KernelFit
 from adatap.learning.kernel_gradients import expand
 from adatap.learning.kernel_search import search
 from adatap.numerics.arrays import Array
@@ -56,12 +57,16 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
         likelihood: an object, in the units of y, or a name such as "student-t" or "poisson".
         learn: "all", None, or a list of "kernel", "likelihood" and names from `summary()`.
         tol: the solver's tolerance.
+        n_inducing: approximate the kernel through this many points, at a cost linear in the
+            rows. They are k-means centres, seeded by `random_state` (0 for None).
+        inducing_points: such points themselves, in the units of X.
 
     Attributes:
         kernel_, X_train_, y_train_, alpha_, L_, log_marginal_likelihood_value_: as in
             scikit-learn, so of the normalised y under `normalize_y`.
         log_evidence_, likelihood_: in the units of y.
         posterior_, loo_: lists for several outputs, which share their hyperparameters.
+        inducing_points_: in the units of X; absent from a dense model.
         converged_: whether every solve and the search converged.
     """
 
@@ -79,11 +84,14 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
         likelihood: Any = None,
         learn: Any = "all",
         tol: float = 1e-6,
+        n_inducing: int | None = None,
+        inducing_points: Any = None,
     ) -> None:
         self.kernel, self.alpha, self.optimizer = kernel, alpha, optimizer
         self.n_restarts_optimizer, self.normalize_y = n_restarts_optimizer, normalize_y
         self.copy_X_train, self.n_targets, self.random_state = copy_X_train, n_targets, random_state
         self.likelihood, self.learn, self.tol = likelihood, learn, tol
+        self.n_inducing, self.inducing_points = n_inducing, inducing_points
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit. A weight of 2 is the row twice; `offset` is added to the latent value."""
@@ -92,7 +100,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
         size, likelihood = len(points), chosen_likelihood(self.likelihood)
         outputs, alpha = checked_outputs(self, y, likelihood, size), checked_alpha(self, size)
         jitter = alpha is not None and self.likelihood is not None
-        rows, weights = weighted_rows(sample_weight, size, self.kernel, jitter=jitter)
+        rows, weights = weighted_rows(self, sample_weight, size, jitter=jitter)
         outputs, offsets = [y[rows] for y in outputs], checked_offsets(offset, size)[rows]
         alpha = alpha[rows] if np.ndim(alpha) else alpha
         self._keep_points(points, rows, weights)
@@ -110,7 +118,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
             list((offsets + self._centres[:, None]) / self._units[:, None]),
             weights,
         )
-        evidence = KernelEvidence(data, *plan, tol=self.tol)
+        evidence = evidence_of(data, *plan, tol=self.tol)
         optimizer = self.optimizer if callable(self.optimizer) else None
         fit = search(evidence, scales.size, self._restarts(evidence), optimizer)
         self._store(fit, outputs, weights.sum())
@@ -180,6 +188,8 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
     @property
     def L_(self) -> Array:
         """The lower Cholesky factor of the kernel plus the sites' variances."""
+        if self._inducing() is not None:
+            raise AttributeError("L_ is n x n, so a model with inducing points has none")
         gaussian = self._posteriors()[0]._factorised
         if gaussian.system.noise.min() < 0:
             raise AttributeError("L_ does not exist, since some rows have a negative precision")
@@ -202,11 +212,12 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
 
     def _data(self, targets: list[Array], offsets: list[Array], weights: Array) -> KernelData:
         points = self._seen(self.X_train_)
-        return KernelData(points, targets, offsets, weights, self._amplitude, self._jitter)
+        covariance = self._amplitude, self._jitter, self._inducing()
+        return KernelData(points, targets, offsets, weights, *covariance)
 
     def _store(self, fit: KernelFit, outputs: list[Array], count: float) -> None:
         self.kernel_, self.likelihood_, posteriors = fit[:3]
-        loos = [p.loo._in_units(u) for p, u in zip(posteriors, self._units, strict=True)]
+        loos = [latent_loo(p)._in_units(u) for p, u in zip(posteriors, self._units, strict=True)]
         self.posterior_: Any = posteriors if len(outputs) > 1 else posteriors[0]
         self.loo_ = loos if len(outputs) > 1 else loos[0]
         self.log_evidence_ = fit.log_z - count * float(np.log(self._units).sum())
@@ -244,14 +255,20 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
             return [(offsets.copy(), prior)] * (self.n_targets or 1)
         points, training, results = self._seen(points), self._seen(self.X_train_), []
         for p, centre, unit in zip(self._posteriors(), self._centres, self._units, strict=True):
-            mean, variance = latent(p, kernel, training, points, self._amplitude)
+            mean, variance = self._latent(p, kernel, training, points, self._amplitude)
             if full:
-                cross = self._amplitude * expand(kernel, training, points).matrix
-                explained = p._factorised.system.sandwich(cross)
+                explained = self._explained(p, training, points)
                 diagonal, variance = variance, self._amplitude * kernel(points) - explained
                 np.fill_diagonal(variance, diagonal)
             results.append((mean + (centre + offsets) / unit, variance))
         return results
+
+    def _explained(self, posterior: Any, training: Any, points: Any) -> Array:
+        """The prior covariance of new points less their posterior covariance."""
+        if (inducing := self._inducing()) is not None:
+            return Basis(self.kernel_, inducing, self._amplitude).explained(posterior, points)
+        cross = self._amplitude * expand(self.kernel_, training, points).matrix
+        return posterior._factorised.system.sandwich(cross)
 
     def _joined(self, outputs: Any, power: int = 1) -> Array:
         """One output as it is; several along a last axis, each in its own units."""

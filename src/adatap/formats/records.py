@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 from sklearn.gaussian_process import kernels
 
 from adatap import estimators, likelihoods, priors
@@ -13,7 +14,9 @@ from adatap.factor import Factor
 from adatap.formats.posteriors import posterior_from, posterior_parts
 from adatap.inference.loo import LeaveOneOut
 from adatap.inference.posterior import Posterior
+from adatap.likelihoods.blurred import Blurred
 from adatap.numerics.arrays import Array
+from adatap.numerics.sparse import Shifted
 
 _KERNELS = (
     *("CompoundKernel", "ConstantKernel", "DotProduct", "ExpSineSquared", "Exponentiation"),
@@ -26,6 +29,7 @@ _LOO = ("mean", "variance", "log_density", "weights", "unreliable")
 def _classes() -> dict[str, type]:
     """The classes that are saved by name."""
     named = {f"kernels.{name}": getattr(kernels, name) for name in _KERNELS}
+    named["likelihoods.Blurred"] = Blurred
     for module in (priors, likelihoods, estimators):
         prefix = module.__name__.removeprefix("adatap.")
         named |= {f"{prefix}.{name}": getattr(module, name) for name in module.__all__}
@@ -79,6 +83,10 @@ def _content(value: Any, where: str) -> tuple[str, Any]:
         return "objects", value.tolist()
     if isinstance(value, np.random.RandomState):
         return "random_state", value.get_state()
+    if isinstance(value, csr_array):
+        return "sparse", [(value.data, value.indices, value.indptr), value.shape]
+    if isinstance(value, Shifted):
+        return "shifted", [value.sparse, value.left, value.right]
     if isinstance(value, Posterior):
         return "posterior", posterior_parts(value)
     if isinstance(value, LeaveOneOut):
@@ -96,12 +104,20 @@ def _random_state(state: Any) -> np.random.RandomState:
     return generator
 
 
+def _sparse(parts: list[Any]) -> csr_array:
+    matrix = csr_array(*parts)
+    matrix.check_format()  # SciPy's products trust the indices
+    return matrix
+
+
 _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "float": float,
     "tuple": tuple,
     "dict": dict,
     "objects": lambda items: np.array(items, dtype=object),
     "random_state": _random_state,
+    "sparse": _sparse,
+    "shifted": lambda parts: Shifted(*parts),
     "posterior": posterior_from,
     "loo": lambda parts: LeaveOneOut(*(parts[name] for name in _LOO)),
 }

@@ -33,8 +33,8 @@ def require_kernel_memory(size: int, kernel: Kernel, *, learning: bool, fits: in
     require_memory(
         8.0 * arrays * size**2,
         f"A kernel model of {size:,} rows, with {arrays} matrices of {size:,} x {size:,},",
-        "Fit a subset of the rows, or use TAPClassifier or TAPRegressor, whose memory grows "
-        "only linearly with the rows (after sklearn.kernel_approximation.Nystroem for a kernel)",
+        "Set n_inducing=500, say (--inducing 500 in the command), or use TAPClassifier or "
+        "TAPRegressor: their memory grows only linearly with the rows",
     )
 
 
@@ -43,6 +43,7 @@ class KernelData:
     """Rows whose latent covariance is `amplitude * (kernel(points) + diag(jitter))`.
 
     `targets` and `offsets` have an entry for each output; outputs share only their parameters.
+    With `inducing` points the covariance is approximated through them.
     """
 
     points: Any
@@ -51,6 +52,7 @@ class KernelData:
     weights: Any = 1.0
     amplitude: float = 1.0
     jitter: Any = 0.0
+    inducing: Any = None
 
 
 class KernelFit(NamedTuple):

@@ -1,0 +1,81 @@
+"""`partial_fit` of the linear estimators."""
+
+import copy
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import column_or_1d
+
+from adatap.estimators import factors, inputs
+from adatap.estimators.convergence import report_convergence
+from adatap.inference.posterior import Posterior
+from adatap.inference.solver import solve_quietly
+from adatap.learning.online import next_model
+from adatap.numerics.arrays import Array
+
+
+def piece(estimator: Any, X: Any, sample_weight: Any, offset: Any) -> tuple[Array, Array, Array]:
+    """The checked features, weights and offsets."""
+    first = not estimator.__sklearn_is_fitted__()
+    given = {k: factors.resolve_factor(getattr(estimator, k), k) for k in ("prior", "likelihood")}
+    if not factors.shared_by_rows(given["likelihood"]):
+        raise ValueError("likelihood differs from row to row, so partial_fit cannot carry it on")
+    if not first and not all(isinstance(p, Posterior) for p, _ in estimator._fits()):
+        raise ValueError("partial_fit cannot continue a fit made on a cluster")
+    features = inputs.checked_features(estimator, X, reset=first)
+    weights, offsets = inputs.checked_rows(sample_weight, offset, features.shape[0])
+    few = first and weights.sum() <= max(features.shape[1] + 1, 9)
+    if few and any(factors.learned_names(estimator.learn, given).values()):
+        warnings.warn(
+            f"the first piece fixes the hyperparameters, and has only {weights.sum():g} rows. "
+            "Start with more, or give prior and likelihood as objects with learn=None",
+            stacklevel=3,
+        )
+    return features, weights, offsets
+
+
+def signs(estimator: Any, y: Any, classes: Any, size: int) -> tuple[Array, list[Array]]:
+    """All the classes, and the -1/+1 targets of each fit. A piece may lack some classes."""
+    known = estimator.classes_ if estimator.__sklearn_is_fitted__() else None
+    if classes is None and known is None:
+        raise ValueError("classes must be passed on the first call to partial_fit")
+    if classes is not None:
+        classes = inputs.checked_labels(classes, np.ones(len(classes)))[0]
+        if known is not None and not np.array_equal(classes, known):
+            raise ValueError(f"classes is {classes}, but the earlier classes were {known}")
+    classes = classes if known is None else known
+    labels = column_or_1d(inputs._present(y, size), warn=True)
+    if (unknown := ~np.isin(labels, classes)).any():
+        raise ValueError(f"y has {labels[unknown][0]}, which is not among the classes {classes}")
+    positives = classes[1:] if len(classes) == 2 else classes
+    return classes, [np.where(labels == label, 1.0, -1.0) for label in positives]
+
+
+def update(
+    estimator: Any, design: Any, targets: list[Array], weights: Array, offsets: Array
+) -> None:
+    """Add standardised rows to a fitted estimator."""
+    posteriors, evidences = [], []
+    fits = zip(estimator._fits(), np.ravel(estimator.log_evidence_), targets, strict=True)
+    for (last, shift), evidence, own in fits:
+        rows = {"design": design, "targets": own, "weights": weights, "offsets": offsets + shift}
+        model, constant = next_model(last, **rows)
+        posterior = solve_quietly(
+            model, "adaptive", tol=estimator.tol, max_iter=estimator.max_iter, init=_start(last)
+        )
+        posteriors.append(posterior)
+        evidences.append(float(evidence - last.log_z + constant + posterior.log_z))
+    estimator._store(posteriors)
+    estimator.log_evidence_ = evidences if len(evidences) > 1 else evidences[0]
+    del estimator.loo_  # it would describe the last piece alone
+    reports = [report_convergence(posterior, True, estimator.tol) for posterior in posteriors]
+    estimator.converged_ = estimator.converged_ and all(reports)
+
+
+def _start(last: Posterior) -> Posterior:
+    """The last answer without its rows' cavities, which say nothing of the new rows."""
+    start = copy.copy(last)
+    start._solution = replace(last._solution, row_mean=None, row_variance=None)
+    return start

@@ -1,0 +1,46 @@
+"""The Bayesian online update: past rows live on as the Gaussian of their sites.
+
+That Gaussian is kept apart from the prior, as couplings and fields, so a prior that is not
+Gaussian is matched afresh with every piece.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from adatap.model import Model
+from adatap.numerics.arrays import Array
+from adatap.numerics.memory import require_memory
+from adatap.numerics.products import gram, product
+
+
+def next_model(posterior: Any, **rows: Any) -> tuple[Model, float]:
+    """The model of new `rows` after the posterior's, and what its log_z lacks for having both."""
+    model, sites = posterior.model, posterior._solution.sites[1]
+    if not np.isfinite(sites.precision).all():
+        raise ValueError("likelihood has zero noise, which partial_fit cannot summarise: use fit")
+    size = model.n_variables
+    require_memory(64.0 * size**2, f"partial_fit on {size:,} columns", "Use fit")
+    linear = sites.force + sites.precision * sites.location
+    lower = np.tril(gram(model.design, sites.precision))
+    couplings = -lower - np.tril(lower, -1).T
+    if model.couplings is not None:
+        couplings += model.couplings
+    fields = model.fields + product(model.design.T, linear)
+    following = Model(
+        model.prior, couplings=couplings, fields=fields, likelihood=model.likelihood, **rows
+    )
+    return following, _log_scale(posterior, sites.precision, linear)
+
+
+def _log_scale(posterior: Any, precision: Array, linear: Array) -> float:
+    """ln of the constants that give each site its factor's mass under the cavity."""
+    rows, loo = posterior.model._observations, posterior.loo
+    precision, linear = precision / rows.copies, linear / rows.copies
+    # Only Gaussian rows can be left with an improper cavity, and any cavity serves for those.
+    variance = np.where(np.isfinite(loo.variance), loo.variance, 0)
+    mean, gain = loo.mean - rows.offsets, precision * variance
+    site = mean * (linear - precision * mean / 2) - np.log1p(gain) / 2
+    site += variance * (linear - precision * mean) ** 2 / (2 * (1 + gain))
+    factor = rows.factor.response(rows.targets, loo.mean, variance).log_partition
+    return float(rows.copies @ (factor - site))

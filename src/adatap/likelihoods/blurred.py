@@ -1,0 +1,74 @@
+"""A likelihood whose latent value carries independent Gaussian noise of its own."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from adatap.factor import checked, floats
+from adatap.likelihoods.base import Likelihood, Response
+from adatap.numerics.arrays import Array
+
+
+class Blurred(Likelihood):
+    """E F(target, h + e) for e ~ N(0, blur): F under a cavity that is wider by `blur`.
+
+    Its learnable parameters are those of `likelihood`, under the same names. A power is taken
+    before the blur, so beside weights below 1 Gaussian rows must not be `fixed_sites`.
+    """
+
+    def __init__(self, likelihood: Likelihood, blur: Any, fixed_sites: bool = True) -> None:
+        self.likelihood, self.fixed_sites = likelihood, fixed_sites
+        self.blur = checked(blur, "blur", "non-negative")
+
+    @property
+    def target_columns(self) -> int:
+        return self.likelihood.target_columns
+
+    @property
+    def learnable(self) -> dict[str, str]:
+        return self.likelihood.learnable
+
+    @property
+    def log_concave(self) -> bool:
+        return self.likelihood.log_concave
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        own = super().get_params()
+        return self.likelihood.get_params() | own if deep else own
+
+    def check_targets(self, targets: Any, n: int) -> Array:
+        return self.likelihood.check_targets(targets, n)
+
+    def log_density(self, targets: Array, h: Array) -> Array:
+        return self.likelihood.response(targets, h, self.blur).log_partition
+
+    def response(self, targets: Array, mean: Array, variance: Array) -> Response:
+        result = self.likelihood.response(targets, mean, variance + self.blur)
+        own = self._share(self.blur, variance)
+        return result._replace(variance_ratio=own + (1 - own) * result.variance_ratio)
+
+    def cumulants(self, targets: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
+        third, fourth = self.likelihood.cumulants(targets, mean, variance + self.blur)
+        share = self._share(variance, self.blur)
+        return third * share**3, fourth * share**4
+
+    def gradient(self, targets: Array, mean: Array, variance: Array) -> dict[str, Array]:
+        return self.likelihood.gradient(targets, mean, variance + self.blur)
+
+    def gaussian_noise(self, targets: Array) -> Array:
+        return self.likelihood.gaussian_noise(targets) + (self.blur if self.fixed_sites else np.nan)
+
+    def power(self, exponents: Array) -> Likelihood:
+        return Blurred(self.likelihood.power(exponents), self.blur, self.fixed_sites)
+
+    def check(self, n: int) -> None:
+        self.likelihood.check(n)
+        super().check(n)
+
+    def take(self, index: Array | slice, n: int) -> Self:
+        return self._with(likelihood=self.likelihood.take(index, n), blur=self.blur[index])
+
+    @staticmethod
+    def _share(part: Any, rest: Any) -> Array:
+        part, rest = floats(part, rest)
+        return part / np.maximum(part + rest, 1e-300)
