@@ -12,6 +12,7 @@ from adatap.model.observations import Observations
 from adatap.model.sparse import Couplings, dense
 from adatap.numerics.arrays import Array
 from adatap.numerics.cholesky import is_positive_definite
+from adatap.numerics.device import DeviceMatrix, interactions
 from adatap.numerics.products import column_major, gram
 from adatap.priors import Prior
 
@@ -59,8 +60,12 @@ def _dense_search(
     couplings: Couplings, tails: Array, rows: Array, decay: Array
 ) -> tuple[Any, Array, float] | None:
     """The curvature at infinity, its lowest eigenvector and its scale; None if it is positive."""
+    if isinstance(couplings, DeviceMatrix):
+        curvature = interactions(rows, decay, couplings)
+        if is_positive_definite(curvature, tails + 1e-10 * curvature.largest() + 1e-300):
+            return None
     curvature = -column_major(dense(couplings))
-    if len(rows):
+    if len(decay):
         curvature = curvature + gram(rows, decay)
     scale = max(curvature.max(), -curvature.min())
     # A flat direction is left to the solver: an exponential tail can still close it.
