@@ -14,6 +14,8 @@ from adatap import likelihoods
 from adatap.inference.posterior import Posterior
 from adatap.model import KernelModel
 from adatap.numerics.arrays import Array
+from adatap.numerics.products import squared_product
+from adatap.numerics.sparse import is_sparse
 
 __all__ = ["calibration", "coefficients", "convergence", "inclusion"]
 
@@ -172,9 +174,13 @@ def _column_scale(table: pd.DataFrame, posterior: Any) -> Array:
     if posterior.model.design is None:
         raise ValueError("standardize needs columns, and this model has no design")
     design, weights = posterior.model.design[:, : len(table)], posterior.loo.weights
-    centred = design - np.average(design, axis=0, weights=weights)
+    shares = weights / weights.sum()
+    if is_sparse(design):
+        spread = np.maximum(squared_product(design.T, shares) - (design.T @ shares) ** 2, 0)
+    else:
+        spread = shares @ (design - shares @ design) ** 2
     # An estimator solves in units of its own, and the deviation of a coefficient links the two.
-    effect = np.average(centred**2, axis=0, weights=weights) * posterior.variance[: len(table)]
+    effect = spread * posterior.variance[: len(table)]
     std = table["std"].to_numpy()
     return np.sqrt(effect) / np.where(std > 0, std, 1)
 

@@ -8,7 +8,9 @@ from scipy.special import ndtri
 
 from adatap import priors
 from adatap.estimators.predictive import tail_probability
+from adatap.estimators.sparse_columns import varying
 from adatap.numerics.arrays import Array
+from adatap.numerics.sparse import is_sparse
 
 
 class Coefficients(NamedTuple):
@@ -35,7 +37,10 @@ def of(posterior: Any, centres: Array, scales: Array, shift: float) -> Coefficie
     if len(posterior.mean) > size:
         intercept = float(shift + posterior.mean[size] - centres @ coef)
         # A constant column only renames the intercept, and adds no doubt about it.
-        varies = posterior.model.design[posterior.model.weights > 0, :size].any(axis=0)
+        columns = posterior.model.design[posterior.model.weights > 0, :size]
+        varies = varying(columns) if is_sparse(columns) else columns.any(axis=0)
+        if posterior.model.couplings is not None:  # the rows of earlier pieces
+            varies = varies | (posterior.model.couplings.diagonal()[:size] != 0)
         origin = np.append(np.where(varies, -centres / scales, 0), 1)
         spread = float(np.sqrt(posterior.predict(origin[None])[1][0]))
     inclusion = None

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array, issparse
+from sklearn.utils import get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
@@ -13,14 +15,30 @@ from adatap.numerics.arrays import Array
 
 def checked_features(estimator: Any, X: Any, *, reset: bool) -> Array:
     """X as finite floats, with its width and column names recorded or compared."""
-    features = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
-    if not np.isfinite(features).all():
-        row, column = np.argwhere(~np.isfinite(features))[0]
+    sparse = get_tags(estimator).input_tags.sparse and ["csr", "csc", "coo"]
+    features = validate_data(
+        estimator, X, reset=reset, accept_sparse=sparse, dtype=np.float64, ensure_all_finite=False
+    )
+    if issparse(features):
+        features = csr_array(features, copy=True)
+        features.sum_duplicates()
+    if (place := _first_not_finite(features)) is not None:
+        row, column = place
         names = getattr(estimator, "feature_names_in_", None)
         name = column if names is None else repr(names[column])
         found = "NaN" if np.isnan(features[row, column]) else "infinity"
         raise ValueError(f"X has {found} in column {name}, row {row}: impute or drop it")
     return features
+
+
+def _first_not_finite(features: Any) -> Any:
+    """The row and column of the first NaN or infinity, or None."""
+    if np.isfinite(features.data if issparse(features) else features).all():
+        return None
+    if not issparse(features):
+        return np.argwhere(~np.isfinite(features))[0]
+    first = np.isfinite(features.data).argmin()
+    return features.tocoo().row[first], features.indices[first]
 
 
 def checked_rows(sample_weight: Any, offset: Any, size: int) -> tuple[Array, Array]:

@@ -9,14 +9,16 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from adatap import likelihoods
-from adatap.estimators import coefficients, inputs, predictive
+from adatap.estimators import cluster, coefficients, inputs, online, predictive, sparse_columns
 from adatap.estimators.convergence import report_convergence
 from adatap.estimators.factors import LABEL_LIKELIHOODS, resolve_factor
 from adatap.estimators.linear_fit import LinearProblem, column_scaling
 from adatap.inference.posterior import Posterior
 from adatap.likelihoods.targets import is_count
 from adatap.model.checks import checked_vector
+from adatap.model.cluster_rows import is_dask
 from adatap.numerics.arrays import Array
+from adatap.numerics.sparse import is_sparse
 
 
 class _Linear(BaseEstimator):
@@ -79,6 +81,13 @@ class _Linear(BaseEstimator):
         reports = [report_convergence(o.posterior, o.converged, self.tol) for o in optima]
         self.converged_ = all(reports)
 
+    def _add(self, features: Array, targets: list[Array], weights: Array, offsets: Array) -> None:
+        if not self.__sklearn_is_fitted__():
+            return self._fit(features, targets, weights, offsets)
+        intercept = len(self._fits()[0][0].mean) > self.n_features_in_
+        design = _design(features, self._centres, self._scales, intercept)
+        return online.update(self, design, targets, weights, offsets)
+
     def _store(self, posteriors: list[Posterior]) -> None:
         def each(values: list[Any]) -> Any:
             return values[0] if len(values) == 1 else values
@@ -104,11 +113,18 @@ class _Linear(BaseEstimator):
 
     def _latent(self, X: Any, offset: Any) -> list[tuple[Array, Array]]:
         check_is_fitted(self)
+        if is_dask(X):
+            return cluster.latent_by_blocks(self, X, offset)
         features, fits = inputs.checked_features(self, X, reset=False), self._fits()
-        offsets = inputs.checked_rows(None, offset, len(features))[1]
+        offsets = inputs.checked_rows(None, offset, features.shape[0])[1]
         intercept = len(fits[0][0].mean) > self.n_features_in_
         design = _design(features, self._centres, self._scales, intercept)
         return [posterior.predict(design, offsets=offsets + shift) for posterior, shift in fits]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "posterior_")
@@ -152,15 +168,34 @@ class TAPClassifier(ClassifierMixin, _Linear):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """A weight of 2 is the row twice. `offset` is added to every fit's latent value."""
+        if is_dask(X):
+            return cluster.fit_on_cluster(self, X, y, sample_weight, offset)
         features = inputs.checked_features(self, X, reset=True)
-        weights, offsets = inputs.checked_rows(sample_weight, offset, len(features))
-        numeric = likelihoods.Poisson | likelihoods.Binomial | likelihoods.Interval
-        if isinstance(resolve_factor(self.likelihood, "likelihood"), numeric):
-            raise ValueError(f"likelihood {self.likelihood!r} is not for labels: use TAPRegressor")
+        weights, offsets = inputs.checked_rows(sample_weight, offset, features.shape[0])
+        self._check_likelihood()
         classes, targets = inputs.checked_labels(y, weights)
         self._fit(features, targets, weights, offsets)
         self.classes_ = classes
         return self
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> Self:
+        """Add rows in constant memory. The answer depends on their order.
+
+        The first call needs all the `classes`, and fixes standardisation and hyperparameters.
+        """
+        self._check_likelihood()
+        features, weights, offsets = online.piece(self, X, sample_weight, offset)
+        classes, targets = online.signs(self, y, classes, len(weights))
+        self._add(features, targets, weights, offsets)
+        self.classes_ = classes
+        return self
+
+    def _check_likelihood(self) -> None:
+        numeric = likelihoods.Poisson | likelihoods.Binomial | likelihoods.Interval
+        if isinstance(resolve_factor(self.likelihood, "likelihood"), numeric):
+            raise ValueError(f"likelihood {self.likelihood!r} is not for labels: use TAPRegressor")
 
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
         """The logarithm of `predict_proba`, accurate in the tails."""
@@ -214,14 +249,29 @@ class TAPRegressor(RegressorMixin, _Linear):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """A weight of 2 is the row twice. `offset`, such as ln exposure, joins the latent value."""
+        if is_dask(X):
+            return cluster.fit_on_cluster(self, X, y, sample_weight, offset)
         features = inputs.checked_features(self, X, reset=True)
-        weights, offsets = inputs.checked_rows(sample_weight, offset, len(features))
+        weights, offsets = inputs.checked_rows(sample_weight, offset, features.shape[0])
+        targets = inputs.checked_targets(y, self._checked_likelihood(), features.shape[0])
+        self._fit(features, [targets], weights, offsets)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
+        """Add rows in constant memory. The answer depends on their order.
+
+        The first call fixes the standardisation and the hyperparameters.
+        """
+        features, weights, offsets = online.piece(self, X, sample_weight, offset)
+        targets = inputs.checked_targets(y, self._checked_likelihood(), len(weights))
+        self._add(features, [targets], weights, offsets)
+        return self
+
+    def _checked_likelihood(self) -> likelihoods.Likelihood:
         likelihood = resolve_factor(self.likelihood, "likelihood")
         if isinstance(likelihood, LABEL_LIKELIHOODS):
             raise ValueError(f"likelihood {self.likelihood!r} is for labels: use TAPClassifier")
-        targets = inputs.checked_targets(y, likelihood, len(features))
-        self._fit(features, [targets], weights, offsets)
-        return self
+        return likelihood
 
     def predict(
         self, X: Any, return_std: bool = False, *, offset: Any = None, trials: Any = None
@@ -269,5 +319,7 @@ class TAPRegressor(RegressorMixin, _Linear):
 
 
 def _design(features: Array, centres: Array, scales: Array, intercept: bool) -> Array:
+    if is_sparse(features):
+        return sparse_columns.standardised(features, centres, scales, intercept)
     columns = (features - centres) / scales
     return np.column_stack([columns, np.ones(len(columns))]) if intercept else columns

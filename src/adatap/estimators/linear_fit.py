@@ -1,16 +1,19 @@
 """From standardised columns and targets to the linear model with the greatest evidence."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from adatap import priors
-from adatap.estimators import factors
+from adatap.estimators import factors, sparse_columns
 from adatap.inference.posterior import Posterior
 from adatap.learning.evidence import Optimum, maximise_evidence
 from adatap.learning.parameters import FactorParameters
 from adatap.model import Model
 from adatap.numerics.arrays import Array
+from adatap.numerics.products import squared_product
+from adatap.numerics.sparse import is_sparse
 
 _INTERCEPT_WIDTH = 10  # the deviation of its prior, in latent spreads
 _SMALL = 1e7  # operations in one factorisation
@@ -23,6 +26,9 @@ def column_scaling(
 ) -> tuple[Array, Array]:
     """Weighted centres and scales. A column with no spread keeps the scale 1."""
     features, shares = features[weights > 0], weights[weights > 0] / weights.sum()
+    if is_sparse(features):
+        centres, spreads = sparse_columns.moments(features, shares, centre=centre)
+        return centres, _usable(spreads, centres) if scale else np.ones(len(centres))
     # Measured from one of its own values, a constant column centres to exactly zero.
     centres = features[0] + shares @ (features - features[0]) if centre else 0 * features[0]
     if not scale:
@@ -32,10 +38,12 @@ def column_scaling(
     sizes = np.maximum(np.maximum(centred.max(axis=0), -centred.min(axis=0)), 1e-300)
     centred /= sizes
     spreads = sizes * np.sqrt(shares @ np.square(centred, out=centred))
+    return centres, _usable(spreads, centres)
+
+
+def _usable(spreads: Array, centres: Array) -> Array:
     rounding = 4 * np.finfo(float).eps * np.abs(centres)
-    return centres, np.where(
-        spreads > rounding, spreads, np.maximum(np.abs(centres) * (spreads > 0), 1)
-    )
+    return np.where(spreads > rounding, spreads, np.maximum(np.abs(centres) * (spreads > 0), 1))
 
 
 class LinearProblem:
@@ -65,7 +73,7 @@ class LinearProblem:
             centred=intercept,
         )
         self.offsets = offsets + self.centre
-        power = np.einsum("i,ij,ij->", weights, design[:, :size], design[:, :size]) / weights.sum()
+        power = squared_product(design.T, weights)[:size].sum() / weights.sum()
         self._scales = spread / np.sqrt(power or 1), spread
         prior = factors.resolve_factor(prior, "prior", self._scales[0])
         likelihood = factors.resolve_factor(likelihood, "likelihood", spread)
@@ -129,7 +137,7 @@ class LinearProblem:
         columns barely vary. Small problems also start near that one.
         """
         first = self._start(1.0, 1.0)
-        if self.design.size * min(self.design.shape) > _SMALL:
+        if math.prod(self.design.shape) * min(self.design.shape) > _SMALL:
             return [first]
         if isinstance(self._prior, priors.SpikeAndSlab):
             second = self._start(np.sqrt(self.size) / 2, 1.0, density=1 / (self.size + 1))

@@ -18,7 +18,7 @@ def cheapest_form(model: Model | KernelModel) -> Form:
     if isinstance(model, KernelModel):
         return KernelForm(model.kernel_matrix)
     design = model.design
-    if design is not None and model.couplings is None and len(design) < model.n_variables:
+    if design is not None and model.couplings is None and design.shape[0] < model.n_variables:
         return DataSpace(design, model.fields)
     return WeightSpace(model.couplings, design, model.fields)
 

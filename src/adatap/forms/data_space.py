@@ -5,7 +5,10 @@ import numpy as np
 from adatap.forms.base import Form, Gaussian, Shifts, Sites
 from adatap.forms.kernel import RowSystem
 from adatap.numerics.arrays import Array
-from adatap.numerics.products import gram, product
+from adatap.numerics.device import DeviceMatrix
+from adatap.numerics.operators import refuse_operator
+from adatap.numerics.products import gram, product, row_blocks, squared_product
+from adatap.numerics.sparse import dense, quadratic, row_products, scaled_columns
 
 _LOOSE = 1e-3  # a site that supplies less than this share of its variable's precision
 
@@ -18,8 +21,9 @@ class DataSpace(Form):
     """
 
     def __init__(self, design: Array, fields: Array) -> None:
+        refuse_operator(design)
         self.design, self.fields = design, fields
-        self.size = len(design)
+        self.size = design.shape[0]
         self._last: tuple[Array, Array] | None = None
 
     def factorise(self, variables: Sites, rows: Sites, *, rough: bool = False) -> Gaussian | None:
@@ -43,9 +47,12 @@ class DataSpace(Form):
             self._last = variances, gram(self.design.T, variances)
         if not len(loose):
             return self._last[1]
+        if isinstance(self.design, DeviceMatrix) and isinstance(self._last[1], DeviceMatrix):
+            extra = self.design[:, loose].scaled(variances[loose])
+            return self._last[1].bordered(extra.T, variances[loose])
         kernel = np.zeros((self.size + len(loose),) * 2, order="F")
         kernel[: self.size, : self.size] = self._last[1]
-        kernel[self.size :, : self.size] = (self.design[:, loose] * variances[loose]).T
+        kernel[self.size :, : self.size] = (dense(self.design[:, loose]) * variances[loose]).T
         kernel[self.size :, self.size :] = np.diag(variances[loose])
         return kernel
 
@@ -74,7 +81,7 @@ class DataGaussian(Gaussian):
 
     def variable_cavities(self) -> tuple[Array, Array]:
         if self._cavities is None:
-            seen = self.system.quadratic(self.design.T)
+            seen = quadratic(self.design.T, self.system.quadratic, self._row_inverse)
             left = 1 - self.variances * seen
             # Exact constraints can fix a variable, leaving nothing but rounding of either sign.
             left = np.maximum(left, np.finfo(float).eps)
@@ -98,11 +105,17 @@ class DataGaussian(Gaussian):
     def covariance(self) -> Array:
         picked = np.zeros((len(self.loose), len(self.variances)))
         picked[np.arange(len(self.loose)), self.loose] = 1
-        result = -self.system.sandwich(np.vstack([self.design, picked]) * self.variances)
+        result = -self.system.sandwich(np.vstack([dense(self.design), picked]) * self.variances)
         np.fill_diagonal(result, self.variable_cavities()[1])
         return result
 
     def quadratic(self, rows: Array) -> Array:
-        scaled = rows * self.variances
-        cross = np.hstack([scaled @ self.design.T, scaled[:, self.loose]])
-        return np.einsum("ij,ij->i", scaled, rows) - self.system.quadratic(cross)
+        result = squared_product(rows, self.variances)
+        for block in row_blocks(len(result), self.n_rows):
+            scaled = scaled_columns(rows[block], self.variances)
+            cross = np.hstack([row_products(scaled, self.design), dense(scaled[:, self.loose])])
+            result[block] -= self.system.quadratic(cross)
+        return result
+
+    def _row_inverse(self) -> Array:
+        return self.system.inverse()[: self.n_rows, : self.n_rows]

@@ -4,16 +4,19 @@ One eigendecomposition then serves every step (Opper & Winther 2001, App. C).
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh
 from scipy.optimize import brentq
 
-from adatap.model import Model
+from adatap.forms.base import Sites
+from adatap.model import Model, Observations
 from adatap.model.sparse import dense, require_dense_room
 from adatap.numerics.arrays import Array
-from adatap.numerics.products import dot, gram, product, symmetric_product
+from adatap.numerics.device import DeviceMatrix, interactions
+from adatap.numerics.operators import is_operator, orthogonal_norm
+from adatap.numerics.products import dot, gram, product, row_blocks, symmetric_product
 
 
 class Shared(NamedTuple):
@@ -80,15 +83,20 @@ class VariableSpectrum(SpectralForm):
     def __init__(self, model: Model, row_precision: float = 1.0) -> None:
         super().__init__(model)
         require_dense_room(self.couplings, 4, "method 'spectral'")
-        matrix = gram(self.design, row_precision * self.counts)
-        if self.couplings is not None:
-            matrix -= dense(self.couplings)
-        values, self.basis = eigh(matrix, overwrite_a=True, check_finite=False, driver="evd")
+        if isinstance(self.couplings, DeviceMatrix):
+            matrix = interactions(self.design, row_precision * self.counts, self.couplings)
+        else:
+            matrix = gram(self.design, row_precision * self.counts)
+            if self.couplings is not None:
+                matrix -= dense(self.couplings)
+        values, self.basis = _eigenpairs(matrix)
         # Each eigenvector's share of X'X and of J.
         if self.couplings is None:
             self.seen, self.coupled = np.maximum(values, 0) / row_precision, 0 * values
         else:
-            self.seen = self.counts @ (self.design @ self.basis) ** 2
+            self.seen = np.zeros(self.size)
+            for block in row_blocks(*self.design.shape):
+                self.seen += self.counts[block] @ (self.design[block] @ self.basis) ** 2
             self.coupled = row_precision * self.seen - values
 
     def stiffness(self, shared: Shared) -> Array:
@@ -121,10 +129,20 @@ class RowSpectrum(SpectralForm):
         super().__init__(model)
         self.kept = np.flatnonzero(self.counts)
         self.roots = np.sqrt(self.counts[self.kept])
+        self._decompose()
+
+    def _decompose(self) -> None:
         kernel = gram(self.design.T, np.ones(self.size))[np.ix_(self.kept, self.kept)]
-        kernel *= np.outer(self.roots, self.roots)
-        values, self.basis = eigh(kernel, overwrite_a=True, check_finite=False, driver="evd")
+        if isinstance(kernel, DeviceMatrix):
+            kernel = kernel.scaled(self.roots).T.scaled(self.roots).T
+        else:
+            kernel *= np.outer(self.roots, self.roots)
+        values, self.basis = _eigenpairs(kernel)
         self.seen = np.maximum(values, 0)
+
+    def _filtered(self, gains: Array, gap: Array) -> Array:
+        """`gap` with its part along each eigenvector multiplied by that one's gain."""
+        return product(self.basis, gains * product(self.basis.T, gap))
 
     def stiffness(self, shared: Shared) -> Array:
         seen = np.divide(shared.curvature * self.seen, shared.ratio)
@@ -148,13 +166,65 @@ class RowSpectrum(SpectralForm):
         gap = (goal - product(self.design, mean + shift))[self.kept] * self.roots
         gains = curvature / (ratio + curvature * self.seen / precision)
         extra = np.zeros(len(goal))
-        extra[self.kept] = product(self.basis, gains * product(self.basis.T, gap)) / self.roots
+        extra[self.kept] = self._filtered(gains, gap) / self.roots
         return shift + product(self.design.T, self.counts * extra) / precision, extra
+
+
+class OrthogonalRows(RowSpectrum):
+    """X X' = norm I, as for a subsampled FFT or DCT: the rows are their own eigenvectors."""
+
+    def __init__(self, model: Model, norm: float) -> None:
+        self.norm = norm
+        super().__init__(model)
+
+    def _decompose(self) -> None:
+        self.seen = self.norm * self.counts[self.kept]
+
+    def _filtered(self, gains: Array, gap: Array) -> Array:
+        return gains * gap
+
+
+def orthogonal_quadratic(design: Any, variables: Sites, rows: Sites, new: Any) -> Array:
+    """The diagonal of new chi new' for an operator with orthogonal rows; a product a new row."""
+    precision, norm = variables.precision[0], orthogonal_norm(design)
+    assert norm is not None
+    with np.errstate(divide="ignore"):
+        gains = 1 / (precision / rows.precision + norm)
+    result = np.empty(new.shape[0])
+    for index in range(len(result)):
+        row = dense(new[index : index + 1])[0]
+        result[index] = (dot(row, row) - dot(gains, product(design, row) ** 2)) / precision
+    return result
+
+
+def _operator_form(model: Model, rows: Observations) -> SpectralForm:
+    norm = orthogonal_norm(model.design) if model.couplings is None else None
+    if norm is None:
+        raise ValueError(
+            "method 'spectral' takes a LinearOperator as the design only if its rows are "
+            "orthogonal with equal norms and there are no couplings: use method=ensembles.IID(), "
+            "or pass a dense or sparse matrix"
+        )
+    if len(rows) == model.n_variables and (rows.noise == 0).all():
+        raise ValueError(
+            "method 'spectral' takes exact constraints only with fewer rows than variables: "
+            "give a small noise_variance"
+        )
+    return OrthogonalRows(model, norm)
+
+
+def _eigenpairs(lower: Array) -> tuple[Array, Array]:
+    """From a lower triangle, which may be overwritten."""
+    if isinstance(lower, DeviceMatrix):
+        return lower.eigh()
+    return eigh(lower, overwrite_a=True, check_finite=False, driver="evd")
 
 
 def spectral_form(model: Model) -> SpectralForm:
     """The cheaper decomposition, or a refusal where no single one exists."""
     rows = model._observations
+    if rows is not None and is_operator(model.design):
+        return _operator_form(model, rows)
     if rows is None or not rows.weights.any():
         return VariableSpectrum(model)
     noise = rows.noise[rows.weights > 0]

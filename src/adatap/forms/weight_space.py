@@ -6,6 +6,8 @@ from adatap.forms.base import EMPTY, Form, Gaussian, Shifts, Sites
 from adatap.model.sparse import Couplings, dense, require_dense_room
 from adatap.numerics.arrays import Array
 from adatap.numerics.cholesky import SignedCholesky, factorise
+from adatap.numerics.device import DeviceMatrix, interactions
+from adatap.numerics.operators import refuse_operator
 from adatap.numerics.products import (
     column_major,
     gram,
@@ -13,6 +15,7 @@ from adatap.numerics.products import (
     squared_product,
     symmetric_product,
 )
+from adatap.numerics.sparse import quadratic
 
 _STIFF = 1e6  # a row this much sharper than the variables' sites would swamp their digits
 
@@ -25,6 +28,7 @@ class WeightSpace(Form):
     """
 
     def __init__(self, couplings: Couplings | None, design: Array | None, fields: Array) -> None:
+        refuse_operator(design)
         require_dense_room(couplings, 6, "the adaptive Gaussian")
         self.couplings, self.fields = couplings, fields
         self.size = len(fields)
@@ -37,11 +41,18 @@ class WeightSpace(Form):
         soft[stiff] = moderate
         matrix, diagonal = self._interactions(soft), variables.precision
         if len(stiff):
-            matrix = np.pad(matrix, (0, len(stiff)))
-            matrix[self.size :, : self.size] = self.design[stiff]
+            matrix = self._bordered(matrix, stiff)
             diagonal = np.concatenate([diagonal, -1 / (rows.precision[stiff] - moderate)])
         factor = factorise(matrix, diagonal, self.size, rough=rough and not len(soft))
         return None if factor is None else WeightGaussian(self, factor, soft, stiff)
+
+    def _bordered(self, matrix: Array, stiff: Array) -> Array:
+        """The matrix with the stiff rows below it, and zeros in the corner."""
+        if isinstance(matrix, DeviceMatrix):
+            return matrix.bordered(self.design[stiff], np.zeros(len(stiff)))
+        matrix = np.pad(matrix, (0, len(stiff)))
+        matrix[self.size :, : self.size] = dense(self.design[stiff])
+        return matrix
 
     def _stiff_rows(self, variables: Sites, precision: Array) -> tuple[Array, Array]:
         """The stiff rows, and for each a precision like that of the variables it touches."""
@@ -57,9 +68,12 @@ class WeightSpace(Form):
     def _interactions(self, precision: Array) -> Array:
         """The lower triangle of X' diag(tau) X - J, kept while tau stays the same."""
         if self._last is None or not np.array_equal(self._last[0], precision):
-            matrix = gram(self.design, precision)
-            if self.couplings is not None:
-                matrix -= column_major(dense(self.couplings))
+            if isinstance(self.couplings, DeviceMatrix):
+                matrix = interactions(self.design, precision, self.couplings)
+            else:
+                matrix = gram(self.design, precision)
+                if self.couplings is not None:
+                    matrix -= column_major(dense(self.couplings))
             self._last = precision, matrix
         return self._last[1]
 
@@ -106,4 +120,5 @@ class WeightGaussian(Gaussian):
         return self.factor.inverse()[: self.size, : self.size]
 
     def quadratic(self, rows: Array) -> Array:
-        return self.factor.quadratic(rows, slice(self.size) if len(self.stiff) else None)
+        place = slice(self.size) if len(self.stiff) else None
+        return quadratic(rows, lambda block: self.factor.quadratic(block, place), self.covariance)

@@ -5,11 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from adatap.ensembles import IID
 from adatap.inference.driver import Driver, Outcome
 from adatap.inference.escalation import adaptive_schemes
 from adatap.inference.scheme import Solution
 from adatap.inference.spectral import spectral_schemes
 from adatap.model import KernelModel, Model
+from adatap.numerics.operators import orthogonal_norm
+from adatap.numerics.products import squared_product
 
 _EVEN = 0.5  # the relative spread of squared norms, of columns and of rows, that one V can serve
 _OVERCONFIDENT = 0.7  # a bounded answer claiming less than this share of the spectral variance
@@ -36,8 +39,19 @@ def automatic(
     return "spectral", replace(spectral, safeguards=dict(counts))
 
 
+def operator_method(model: Model) -> str | IID:
+    """The choice for a design that offers only products."""
+    if model.couplings is not None:
+        raise ValueError(
+            "method 'auto' has no choice for couplings beside a LinearOperator design: use "
+            "method=ensembles.IID(couplings=ensemble), or pass a dense or sparse matrix"
+        )
+    return IID() if orthogonal_norm(model.design) is None else "spectral"
+
+
 def _suits_spectral(model: Model | KernelModel) -> bool:
     if isinstance(model, KernelModel) or model.design is None:
         return False
-    norms = (np.einsum(f"ij,ij->{kept}", model.design, model.design) for kept in "ij")
+    sides = model.design, model.design.T
+    norms = (squared_product(side, np.ones(side.shape[1])) for side in sides)
     return all(squares.std() < _EVEN * squares.mean() for squares in norms)

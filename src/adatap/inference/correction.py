@@ -15,6 +15,7 @@ from adatap.inference.scheme import Solution
 from adatap.model import KernelModel, Model
 from adatap.numerics.arrays import Array
 from adatap.numerics.products import gram, row_blocks
+from adatap.numerics.sparse import dense
 
 MOST_SITES = 2500  # beyond this, and the size of the solver's own matrix, sites are sampled
 _FROZEN = 1e-60  # of the cavity's variance; such a site's terms vanish with its variance
@@ -129,7 +130,7 @@ def _covariance(model: Model | KernelModel, gaussian: Gaussian, position: Array)
     inner = gaussian.covariance()
     if model.design is None or not len(rows):
         return inner[np.ix_(variables, variables)]
-    design = model.design[rows]
+    design = dense(model.design[rows])
     cross = np.vstack([design @ inner, inner[variables]])
     result = np.empty((len(position), len(position)))
     np.matmul(design, cross.T, out=result[: len(rows)])
@@ -140,11 +141,12 @@ def _covariance(model: Model | KernelModel, gaussian: Gaussian, position: Array)
 def _wide_covariance(gaussian: DataGaussian, rows: Array, variables: Array) -> Array:
     """Prior covariance less what the form's rows explain, with no N x N array."""
     design, spread, loose = gaussian.design, gaussian.variances, gaussian.loose
-    cross = np.vstack([design[:, variables], loose[:, None] == variables]) * spread[variables]
+    cross = np.vstack([dense(design[:, variables]), loose[:, None] == variables])
+    cross *= spread[variables]
     if len(rows):
         kernel = gram(design.T, spread)
         kernel += np.tril(kernel, -1).T
-        seen = np.vstack([kernel, (design[:, loose] * spread[loose]).T])
+        seen = np.vstack([kernel, (dense(design[:, loose]) * spread[loose]).T])
         cross = np.hstack([seen[:, rows], cross])
     result, split = gaussian.system.sandwich(cross), len(rows)
     result *= -1

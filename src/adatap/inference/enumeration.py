@@ -8,6 +8,7 @@ from adatap.model import Model
 from adatap.model.sparse import dense, require_dense_room
 from adatap.model.stacks import refuse_stack
 from adatap.numerics.arrays import Array
+from adatap.numerics.operators import refuse_operator
 from adatap.numerics.products import row_blocks
 
 MOST_STATES = 2**24
@@ -68,7 +69,8 @@ def _atoms(model: Model) -> tuple[list[Array], list[Array]]:
     values, log_mass = (np.broadcast_to(a.reshape(len(a), -1), (len(a), size)).T for a in atoms)
     possible = np.isfinite(log_mass)
     bits = np.log2(possible.sum(axis=1)).sum()
-    n_rows = 1 if model.design is None else len(model.design)
+    refuse_operator(model.design)
+    n_rows = 1 if model.design is None else model.design.shape[0]
     if bits > np.log2(min(MOST_STATES, _MOST_TERMS / n_rows)) + 1e-9:
         raise ValueError(
             f"model has 2^{bits:.4g} states, too many for exact, which stops at 2^24 states or "
@@ -99,10 +101,11 @@ def _add_rows(log_weight: Array, model: Model, down: Array, across: Array) -> No
             "give it a positive noise_variance, or use a narrow Interval"
         )
     half, kept = down.shape[1], rows.weights > 0
-    for block in row_blocks(len(across), len(design)):
-        partial = across[block] @ design[:, half:].T + rows.offsets
+    first, second = design[:, :half], design[:, half:]
+    for block in row_blocks(len(across), len(rows)):
+        partial = across[block] @ second.T + rows.offsets
         for index, state in enumerate(down):
-            terms = rows.likelihood.log_density(rows.targets, partial + design[:, :half] @ state)
+            terms = rows.likelihood.log_density(rows.targets, partial + first @ state)
             log_weight[index, block] += (terms[:, kept] * rows.weights[kept]).sum(axis=1)
 
 

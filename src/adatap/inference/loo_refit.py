@@ -11,6 +11,7 @@ from adatap.inference.loo import LeaveOneOut
 from adatap.inference.solver import solve_quietly
 from adatap.model import KernelModel, Model, Observations
 from adatap.numerics.arrays import Array
+from adatap.numerics.products import product
 
 if TYPE_CHECKING:
     from adatap.inference.posterior import Posterior
@@ -53,8 +54,10 @@ def _without_one_copy(
 def _latent(refit: "Posterior", row: int, offset: float) -> tuple[float, float]:
     if isinstance(refit.model, KernelModel):
         return refit.mean[row] + offset, refit.variance[row]
-    assert refit.model.design is not None
-    mean, variance = refit.predict(refit.model.design[row : row + 1], offsets=offset)
+    design = refit.model.design
+    assert design is not None
+    left_out = product(design.T, np.eye(1, design.shape[0], row)[0])  # an operator has no slices
+    mean, variance = refit.predict(left_out[None], offsets=offset)
     return mean[0], variance[0]
 
 

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 
 from adatap.forms import Gaussian, cheapest_form
+from adatap.forms.spectral import orthogonal_quadratic
 from adatap.inference.correction import Correction, correction
 from adatap.inference.driver import Outcome
 from adatap.inference.loo import LeaveOneOut
@@ -15,7 +17,11 @@ from adatap.inference.loo_flags import unreliable_rows
 from adatap.marginal import Marginal
 from adatap.model import KernelModel, Model
 from adatap.model.checks import checked_vector
+from adatap.model.sparse import finite_rows
 from adatap.numerics.arrays import Array, finite_array, read_only
+from adatap.numerics.operators import is_operator
+from adatap.numerics.products import squared_product
+from adatap.numerics.sparse import dense, is_sparse, scaled_columns
 
 if TYPE_CHECKING:
     from adatap.inference.diagnosis import Diagnosis
@@ -136,7 +142,7 @@ class Posterior:
         """
         kernel = isinstance(self.model, KernelModel)
         name = "cross_kernel" if kernel else "design"
-        rows = finite_array(design, name)
+        rows = _new_rows(design, name, kernel=kernel)
         if rows.ndim != 2 or rows.shape[1] != len(self.mean):
             raise ValueError(
                 f"{name} must have a row for each new point and {len(self.mean)} columns, "
@@ -144,7 +150,7 @@ class Posterior:
             )
         if kernel != (diagonal is not None):
             raise ValueError("diagonal must be given for a KernelModel, and only for one")
-        shift = checked_vector(offsets, "offsets", len(rows), "new row")
+        shift = checked_vector(offsets, "offsets", rows.shape[0], "new row")
         mean, variance = self._predict_kernel(rows, diagonal) if kernel else self._predict(rows)
         return mean + shift, np.maximum(variance, 0)  # only rounding can be negative here
 
@@ -197,10 +203,13 @@ class Posterior:
         )
 
     def _predict(self, rows: Array) -> tuple[Array, Array]:
+        design, sites = getattr(self.model, "design", None), self._solution.sites
+        if is_operator(design) and sites is not None:
+            return rows @ self.mean, orthogonal_quadratic(design, *sites, rows)
         gaussian = self._factorised
         if gaussian is None:
-            return rows @ self.mean, rows**2 @ self.variance
-        return rows @ self.mean, gaussian.quadratic(rows * self._rescaling())
+            return rows @ self.mean, squared_product(rows, self.variance)
+        return rows @ self.mean, gaussian.quadratic(scaled_columns(rows, self._rescaling()))
 
     def _predict_kernel(self, rows: Array, diagonal: Any) -> tuple[Array, Array]:
         prior = checked_vector(diagonal, "diagonal", len(rows), "new row")
@@ -232,3 +241,14 @@ class Posterior:
 
     def _lacks(self, wanted: str) -> ValueError:
         return ValueError(f"method {self.method!r} gives no {wanted}: use method='adaptive'")
+
+
+def _new_rows(value: Any, name: str, *, kernel: bool) -> Any:
+    if is_operator(value):
+        raise ValueError(
+            f"{name} must be a dense or sparse matrix, as variances need its entries: "
+            "for the means alone, use operator @ posterior.mean"
+        )
+    if kernel or not is_sparse(value):
+        return finite_array(dense(value), name)
+    return finite_rows(value, name) if issparse(value) and value.ndim == 2 else value

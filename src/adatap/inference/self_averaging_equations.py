@@ -13,7 +13,8 @@ from adatap.inference.matching import Tilted, VariableFactors, mismatch
 from adatap.inference.scheme import Solution
 from adatap.model import Model
 from adatap.numerics.arrays import Array
-from adatap.numerics.products import dot, product, symmetric_product
+from adatap.numerics.operators import is_operator, weighted_squares
+from adatap.numerics.products import dot, product, squared_product, symmetric_product
 
 # Under exact constraints variances collapse to 0, and must stop above rounding level. Such rows
 # get this much noise, in units of their prior variance.
@@ -48,7 +49,11 @@ class Messages:
 def entry_variance(design: Array, weights: Array) -> float:
     """The mean square of the design's entries, with each row counted by its weight."""
     total = weights.sum() * design.shape[1]
-    return dot(np.einsum("ki,ki->k", design, design), weights) / total if total else 0.0
+    if not total:
+        return 0.0
+    if is_operator(design):
+        return weighted_squares(design, weights) / total
+    return dot(squared_product(design, np.ones(design.shape[1])), weights) / total
 
 
 class SharedEquations:

@@ -5,8 +5,9 @@ from numbers import Integral, Real
 from typing import Any
 
 from adatap.ensembles import IID, Ensemble
-from adatap.inference.auto import automatic
+from adatap.inference.auto import automatic, operator_method
 from adatap.inference.bethe import bethe_schemes
+from adatap.inference.cluster_posterior import solve_on_cluster
 from adatap.inference.driver import Driver, Progress, warn_unconverged
 from adatap.inference.escalation import adaptive_schemes
 from adatap.inference.naive import Naive
@@ -16,7 +17,9 @@ from adatap.inference.scheme import Scheme, Solution
 from adatap.inference.self_averaging import self_averaging
 from adatap.inference.spectral import spectral_schemes
 from adatap.model import KernelModel, Model
+from adatap.model.cluster import ClusterModel
 from adatap.model.stacks import refuse_stack
+from adatap.numerics.operators import is_operator
 from adatap.numerics.threads import threads_for
 
 
@@ -37,6 +40,7 @@ def solve(
             term), "bethe" (belief propagation), "naive", or an object from `adatap.ensembles`
             for its self-averaging equations. "auto" is adaptive, but returns the spectral
             answer where that fails or is overconfident; the result's `method` says which.
+            For a `LinearOperator` design it is spectral if the rows are orthogonal, else `IID()`.
         tol: the largest moment mismatch to accept, in each site's own scale.
         max_iter: a limit on the steps of all schemes together; by default each has its own.
         init: an earlier posterior over the same variables, to start from.
@@ -67,9 +71,14 @@ def solve_quietly(
     _check_arguments(model, tol, max_iter, init)
     earlier = None if init is None else init._solution
     driver = Driver(tol, max_iter, callback)
+    if isinstance(model, ClusterModel):
+        return solve_on_cluster(model, method, earlier, driver)
     if isinstance(method, str) and method == "auto":
-        with threads_for(_operations(model)):
-            return Posterior(model, *automatic(model, earlier, driver))
+        if isinstance(model, Model) and is_operator(model.design):
+            method = operator_method(model)
+        else:
+            with threads_for(_operations(model)):
+                return Posterior(model, *automatic(model, earlier, driver))
     if isinstance(method, Ensemble | IID):
         schemes = self_averaging(model, method, earlier)
     elif isinstance(method, str) and method in _METHODS:
@@ -86,7 +95,7 @@ def _operations(model: Model | KernelModel) -> float:
     size = model.n_variables
     if isinstance(model, KernelModel):
         return size**3
-    rows = 0 if model.design is None else len(model.design)
+    rows = 0 if model.design is None else model.design.shape[0]
     return rows * size * min(rows, size) + (0 if model.couplings is None else size**3)
 
 

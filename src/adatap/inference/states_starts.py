@@ -13,6 +13,8 @@ from adatap.inference.starts import cold_start, warm_start
 from adatap.model import Model
 from adatap.model.sparse import dense
 from adatap.numerics.arrays import Array
+from adatap.numerics.products import gram, squared_product
+from adatap.numerics.sparse import scaled_columns
 
 _TRIALS = 4  # mean-field runs for each start that is asked for
 _HOT_SWEEPS, _COLD_SWEEPS = 12, 6
@@ -57,12 +59,13 @@ class _MeanField:
         if model.design is not None:
             precision = np.clip(rows.precision, 0, _stiffest(model.design, self.spread))
             self.fields = self.fields + (rows.force + precision * rows.location) @ model.design
-            self.root = model.design.T * np.sqrt(precision)
             if len(precision) > self.size:
-                gram = self.root @ self.root.T
-                self.couplings = -gram if self.couplings is None else self.couplings - gram
-                self.root = np.zeros((self.size, 0))
-        self.own = -np.einsum("ik,ik->i", self.root, self.root)
+                seen = gram(model.design, precision)
+                seen += np.tril(seen, -1).T
+                self.couplings = -seen if self.couplings is None else self.couplings - seen
+            else:
+                self.root = scaled_columns(model.design.T, np.sqrt(precision))
+        self.own = -squared_product(self.root, np.ones(self.root.shape[1]))
         if self.couplings is not None:
             self.own += np.diagonal(self.couplings)
         # Columns of a design may be nearly parallel, and then a joint update overshoots.
@@ -86,7 +89,7 @@ class _MeanField:
         latent = means @ self.root
         for index in rng.permutation(len(self.blocks)):
             block = self.blocks[index]
-            own, root, before = self.own[block], self.root[block], means[:, block]
+            own, root, before = self.own[block], dense(self.root[block]), means[:, block]
             field = self.fields[block] - own * before - latent @ root.T
             if self.couplings is not None:
                 field += means @ self.couplings[block].T
@@ -124,7 +127,7 @@ class _MeanField:
 
 def _stiffest(design: Array, spread: Array) -> Array:
     """A finite precision that stands in for an exact constraint."""
-    return 1e8 / (np.einsum("ki,ki,i->k", design, design, spread**2) + 1e-100)
+    return 1e8 / (squared_product(design, spread**2) + 1e-100)
 
 
 def _mean_field(

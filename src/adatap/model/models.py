@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from adatap.likelihoods import Likelihood
-from adatap.model import stacks
+from adatap.model import device, stacks
 from adatap.model.checks import checked_kernel, checked_matrix
+from adatap.model.cluster_rows import is_dask
+from adatap.model.designs import checked_implicit, is_implicit
 from adatap.model.normalisable import check_normalisable
 from adatap.model.observations import Observations
 from adatap.model.sparse import Couplings, checked_couplings
@@ -53,18 +55,29 @@ class Model(_Observed):
     Here h = design @ S + offsets. The model copies its factors and keeps read-only views of
     its arrays, so do not change those while you use it. A leading axis on `couplings`, `fields`,
     `design`, `targets` or `offsets` makes it a stack of `n_problems` for `solve_batch`.
+    A PyTorch or CuPy matrix stays on its device, where the heavy algebra then runs.
 
     Args:
         prior: rho, from `adatap.priors`. It has mass 1.
         couplings: J, symmetric, N x N. A diagonal counts as written. A SciPy sparse matrix or
             array of any format stays sparse, as a CSR copy.
         fields: a number, or one for each variable.
-        design: M x N, one row for each observation.
+        design: M x N, one row for each observation. A SciPy sparse matrix or array of any format
+            stays sparse, as a CSR copy. A `LinearOperator` needs `matvec` and `rmatvec`.
         targets: one for each row, in the form that the likelihood states.
         likelihood: F, from `adatap.likelihoods`.
         offsets: a number, or one for each row.
         weights: counts. A weight of 2 is the row twice, below 1 the factor is F^w, 0 drops it.
+
+    The rows of a Dask array or DataFrame as `design` stay on the cluster: see docs/cluster.md.
     """
+
+    def __new__(cls, *arguments: Any, design: Any = None, **options: Any) -> "Model":
+        if cls is Model and is_dask(design):
+            from adatap.model.cluster import ClusterModel  # a subclass, so not importable sooner
+
+            return super().__new__(ClusterModel)
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -80,6 +93,7 @@ class Model(_Observed):
     ) -> None:
         self.prior = _checked_prior(prior)
         self.couplings, self.design = _checked_couplings(couplings), _checked_design(design)
+        self.couplings, self.design = device.on_one_device(self.couplings, self.design)
         self.n_variables = _count_variables(self.couplings, self.design, fields)
         self.fields = stacks.checked_vectors(fields, "fields", self.n_variables, "variable")
         self.prior.check(self.n_variables)
@@ -94,6 +108,13 @@ class Model(_Observed):
             {"couplings": (self.couplings, 2), "fields": (self.fields, 1)}
             | {"design": (self.design, 2), **self._row_arrays()}
         )
+        if self.n_problems and is_implicit(self.design):
+            raise ValueError(
+                "design must be a dense array in a stack of problems: with a sparse matrix or "
+                "an operator, build a model for each problem and use solve"
+            )
+        if self.n_problems:  # stacks are solved in NumPy
+            self.couplings, self.design = map(device.taken_back, (self.couplings, self.design))
         if self.couplings is not None and self.n_problems is None:
             check_normalisable(self.prior, self.couplings, self.design, self._observations)
 
@@ -141,7 +162,10 @@ class KernelModel(_Observed):
         offsets: ArrayLike = 0,
         weights: ArrayLike = 1,
     ) -> None:
-        self.kernel_matrix = checked_kernel(kernel_matrix)
+        if device.is_device_matrix(kernel_matrix):
+            self.kernel_matrix = checked_kernel(kernel_matrix, device.checked_device_symmetric)
+        else:
+            self.kernel_matrix = checked_kernel(kernel_matrix)
         self.n_variables = len(self.kernel_matrix)
         self._observations = Observations.checked(
             self.n_variables, targets, likelihood, offsets, weights
@@ -167,12 +191,18 @@ class KernelModel(_Observed):
 
 
 def _checked_couplings(value: Any) -> Couplings | None:
+    if device.is_device_matrix(value):
+        return device.checked_device_symmetric(value, "couplings")
     if stacks.is_matrix_stack(value):
         return stacks.checked_symmetric_matrices(value, "couplings")
     return None if value is None else checked_couplings(value)
 
 
 def _checked_design(value: Any) -> Array | None:
+    if is_implicit(value):
+        return checked_implicit(value)
+    if device.is_device_matrix(value):
+        return device.checked_device_matrix(value, "design")
     check = stacks.checked_matrices if stacks.is_matrix_stack(value) else checked_matrix
     return None if value is None else check(value, "design")
 

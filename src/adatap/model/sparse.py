@@ -1,4 +1,4 @@
-"""Sparse couplings: their checks, and the one place where they become dense."""
+"""Sparse couplings: their checks, and the room that they need to become dense."""
 
 from typing import Any, TypeAlias
 
@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, issparse
 from adatap.model.checks import asymmetry_error, checked_symmetric, rounding
 from adatap.numerics.arrays import Array, position, real_array
 from adatap.numerics.memory import require_memory
+from adatap.numerics.sparse import dense as dense
 
 Couplings: TypeAlias = Array | csr_array
 
@@ -16,13 +17,20 @@ def checked_couplings(value: Any) -> Couplings:
     """A symmetric matrix. Any sparse format becomes a read-only CSR copy with no stored zeros."""
     if not issparse(value):
         return checked_symmetric(value, "couplings")
-    matrix = _finite_rows(value)
+    if value.ndim != 2 or value.shape[0] != value.shape[1] or not value.shape[0]:
+        raise ValueError(f"couplings must be square and not empty, but its shape is {value.shape}")
+    matrix = finite_rows(value, "couplings")
     difference = abs(matrix - matrix.T).tocoo()
     if difference.nnz:
         worst = difference.data.argmax()
         if difference.data[worst] > rounding(value) * np.abs(matrix.data).max():
             raise asymmetry_error(matrix, "couplings", difference.row[worst], difference.col[worst])
         matrix = (matrix + matrix.T) / 2
+    return frozen(matrix)
+
+
+def frozen(matrix: csr_array) -> csr_array:
+    """The matrix itself, sorted, with no stored zeros, and read-only."""
     matrix.eliminate_zeros()
     matrix.sum_duplicates()  # also sorts, which SciPy could not do later in read-only arrays
     for part in (matrix.data, matrix.indices, matrix.indptr):
@@ -41,20 +49,14 @@ def require_dense_room(couplings: Couplings | None, n_arrays: int, what: str) ->
         )
 
 
-def dense(couplings: Any) -> Array:
-    """The couplings as an array, with no copy if they are one. See `require_dense_room`."""
-    return couplings.toarray() if issparse(couplings) else couplings
-
-
-def _finite_rows(value: Any) -> csr_array:
-    if value.ndim != 2 or value.shape[0] != value.shape[1] or not value.shape[0]:
-        raise ValueError(f"couplings must be square and not empty, but its shape is {value.shape}")
+def finite_rows(value: Any, name: str) -> csr_array:
+    """A CSR copy in float64 of a sparse matrix of any format; NaN or infinity is refused."""
     entries = value.tocoo()
     # Repeated entries add. Converting first keeps small integer types from overflowing.
-    data = real_array(entries.data, "couplings")
+    data = real_array(entries.data, name)
     matrix = csr_array((data, (entries.row, entries.col)), shape=value.shape)
     if (bad := np.flatnonzero(~np.isfinite(matrix.data))).size:
         kind = "NaN" if np.isnan(matrix.data[bad[0]]) else "an infinite value"
         place = np.array([matrix.tocoo().row[bad[0]], matrix.indices[bad[0]]])
-        raise ValueError(f"couplings has {kind}{position(place, 2)}")
+        raise ValueError(f"{name} has {kind}{position(place, 2)}")
     return matrix
