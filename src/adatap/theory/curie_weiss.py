@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 
-from adatap.theory.sk_phases import checked_point, log_cosh
+from adatap.theory.sk.phases import checked_point, log_cosh
 
 
 @dataclass(frozen=True)

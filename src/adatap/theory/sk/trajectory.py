@@ -11,7 +11,7 @@ from adatap.model.checks import checked_symmetric
 from adatap.numerics.arrays import Array, read_only
 from adatap.numerics.products import dot, symmetric_product
 from adatap.theory.projections import gram_schmidt, project_out, projected
-from adatap.theory.sk_predictions import SKPrediction, sk_prediction
+from adatap.theory.sk.predictions import SKPrediction, sk_prediction
 
 _LARGE = 50
 

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 
 from adatap.likelihoods import Likelihood, Potential, Probit
 from adatap.numerics.arrays import Array, finite_array
-from adatap.theory.gardner_equations import (
+from adatap.theory.perceptron.equations import (
     Point,
     check_likelihood,
     check_weights,

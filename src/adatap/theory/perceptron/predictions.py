@@ -10,9 +10,9 @@ import numpy as np
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array
 from adatap.theory.averages import average
-from adatap.theory.gardner_equations import features
-from adatap.theory.gardner_formula import Gardner, gardner
 from adatap.theory.overlaps import TwoPoint, limit_gap
+from adatap.theory.perceptron.equations import features
+from adatap.theory.perceptron.formula import Gardner, gardner
 
 
 @dataclass(frozen=True, eq=False)

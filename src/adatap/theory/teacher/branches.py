@@ -8,7 +8,7 @@ import numpy as np
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array
 from adatap.priors import Prior
-from adatap.theory.teacher_student_map import Evolution, State
+from adatap.theory.teacher.step import Evolution, State
 
 _LONGEST_JUMP = 0.2
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from adatap.ensembles import SK
 from adatap.numerics.arrays import Array
-from adatap.theory.parisi_functional import Functional
-from adatap.theory.parisi_steps import ROUNDING, Steps, ladder
 from adatap.theory.replica_symmetric import replica
+from adatap.theory.symmetry_breaking.functional import Functional
+from adatap.theory.symmetry_breaking.steps import ROUNDING, Steps, ladder
 
 _MAX_BETA, _MAX_FROZEN_FIELD, _MAX_LEVELS, _LIMIT_LEVELS = 50, 2, 10, 7
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from adatap.numerics.arrays import Array, read_only
 from adatap.theory.overlaps import TwoPoint, gamma_recursion, limit_gap
-from adatap.theory.sk_phases import checked_point, sk_phase_diagram
+from adatap.theory.sk.phases import checked_point, sk_phase_diagram
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from scipy.special import logsumexp
 
 from adatap.numerics.arrays import Array
 from adatap.theory.projections import project_out
-from adatap.theory.sk_phases import checked_point
-from adatap.theory.sk_trajectory import sk_iteration
+from adatap.theory.sk.phases import checked_point
+from adatap.theory.sk.trajectory import sk_iteration
 
 _MAX_SPINS_FIRST = 24
 _MAX_SPINS_SECOND = 12

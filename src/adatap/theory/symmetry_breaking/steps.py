@@ -8,7 +8,7 @@ from scipy.optimize import root
 from scipy.special import softmax
 
 from adatap.numerics.arrays import Array
-from adatap.theory.parisi_functional import Functional
+from adatap.theory.symmetry_breaking.functional import Functional
 
 ROUNDING = 1e-12
 _NARROWEST = 2e-4  # of beta^2 times a step's width; rounding moves m by its inverse square

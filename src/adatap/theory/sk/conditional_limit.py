@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from adatap.numerics.arrays import Array
-from adatap.theory.sk_phases import checked_point, log_cosh, sk_phase_diagram
+from adatap.theory.sk.phases import checked_point, log_cosh, sk_phase_diagram
 
 _MAX_STEPS = 4
 _MAX_NODES = 300_000

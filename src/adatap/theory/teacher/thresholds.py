@@ -10,8 +10,8 @@ from scipy.special import expit
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array
 from adatap.priors import Prior
-from adatap.theory.teacher_student_branches import branch
-from adatap.theory.teacher_student_map import Evolution, State
+from adatap.theory.teacher.branches import branch
+from adatap.theory.teacher.step import Evolution, State
 
 # The log odds of the posterior variance over the prior's, at which the curve is traced.
 _LEVELS = np.concatenate([np.arange(3, -5, -0.25), np.arange(-5, -20.5, -1)])

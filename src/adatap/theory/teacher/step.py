@@ -8,8 +8,8 @@ from adatap.factor import Factor, FactorBlocks
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array
 from adatap.priors import Prior
-from adatap.theory.teacher_student_rows import Rows
-from adatap.theory.teacher_student_weights import Weights
+from adatap.theory.teacher.rows import Rows
+from adatap.theory.teacher.weights import Weights
 
 # Errors below this share of the teacher's mean square are lost to rounding in the averages.
 RESOLUTION = 1e-10

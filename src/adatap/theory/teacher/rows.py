@@ -5,8 +5,8 @@ import numpy as np
 from adatap.likelihoods import Likelihood, Response
 from adatap.numerics.arrays import Array
 from adatap.numerics.tails import LOG_2PI, quiet
-from adatap.theory.teacher_student_panels import Rule, around, means, refine, weighted
-from adatap.theory.teacher_student_targets import STRETCHED, is_additive, targets_of
+from adatap.theory.teacher.panels import Rule, around, means, refine, weighted
+from adatap.theory.teacher.targets import STRETCHED, is_additive, targets_of
 
 _BULK = np.array([-14, -4, 0, 4, 14.0])
 

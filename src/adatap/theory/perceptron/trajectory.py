@@ -11,9 +11,9 @@ from scipy.sparse.linalg import LinearOperator
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array, finite_array, read_only
 from adatap.numerics.products import product
-from adatap.theory.gardner_formula import Gardner, gardner
 from adatap.theory.overlaps import gamma_recursion
-from adatap.theory.perceptron_predictions import GapMaps, check_steps
+from adatap.theory.perceptron.formula import Gardner, gardner
+from adatap.theory.perceptron.predictions import GapMaps, check_steps
 from adatap.theory.projections import gram_schmidt, projected
 
 _LARGE = 2500  # entries enough to measure their mean square to 3%

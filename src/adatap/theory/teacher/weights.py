@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 from adatap.numerics.arrays import Array
 from adatap.numerics.tails import LOG_2PI, quiet
 from adatap.priors import Prior
-from adatap.theory.teacher_student_panels import around, means, refine, weighted
+from adatap.theory.teacher.panels import around, means, refine, weighted
 
 _BULK = np.array([-60, -30, -15, -8, -4, -2, 0, 2, 4, 8, 15, 30, 60.0])
 

@@ -9,7 +9,7 @@ from numpy.polynomial import legendre
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array
 from adatap.numerics.tails import quiet
-from adatap.theory.teacher_student_panels import refine
+from adatap.theory.teacher.panels import refine
 
 # Real targets are scale * sinh(x), which reaches far into a heavy tail with few panels.
 STRETCHED = np.array([-26, -18, -12, -8, -5, -3, -1.5, 0, 1.5, 3, 5, 8, 12, 18, 26.0])

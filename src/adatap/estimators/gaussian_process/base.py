@@ -1,0 +1,176 @@
+"""What the Gaussian process classifier and regressor share."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, Kernel
+from sklearn.utils import check_random_state
+
+from adatap.estimators.convergence import report_convergence
+from adatap.estimators.factors import default_bounds
+from adatap.estimators.gaussian_process.inputs import checked_inducing, checked_points, learned
+from adatap.inference.posterior import Posterior
+from adatap.learning.inducing import Basis, evidence_of, require_inducing_memory
+from adatap.learning.inducing_points import metric, place
+from adatap.learning.kernel_evidence import KernelData, KernelEvidence, require_kernel_memory
+from adatap.learning.kernel_gradients import expand
+from adatap.learning.parameters import FactorParameters
+from adatap.likelihoods import Likelihood
+from adatap.likelihoods.blurred import Blurred
+from adatap.numerics.arrays import Array, finite_array
+from adatap.numerics.products import row_blocks
+
+# Noise further below the targets' spread than this would be lost in the kernel's rounding.
+_LEAST_NOISE = {"noise_variance": 1e-6, "scale": 1e-3}
+_SUMMARY = ["value", "lower_bound", "upper_bound", "learned"]
+
+
+class Plan(NamedTuple):
+    """What a fit starts from, and what it may change."""
+
+    kernel: Kernel
+    free: Array
+    likelihood: FactorParameters[Likelihood]
+
+
+class GaussianProcess(BaseEstimator):
+    """Standardisation, the plan of a fit, latent predictions and the table of parameters."""
+
+    kernel: Kernel | None
+    optimizer: Any
+    n_restarts_optimizer: int
+    copy_X_train: bool
+    random_state: Any
+    learn: Any
+    tol: float
+    n_inducing: int | None
+    inducing_points: Any
+
+    def _keep_points(self, points: Any, rows: Array, weights: Array) -> None:
+        if not np.array_equal(rows, np.arange(len(points))) or self.copy_X_train:
+            points = points[rows]
+        self.X_train_ = points
+        self._shift = self._gain = None
+        if self.kernel is None:
+            # About a point of the data, a constant column is exactly zero. It is then ignored.
+            self._shift = points[0] + np.average(points - points[0], axis=0, weights=weights)
+            spread = np.sqrt(np.average((points - self._shift) ** 2, axis=0, weights=weights))
+            varies = spread > 4 * np.finfo(float).eps * np.abs(self._shift)
+            self._gain = varies / np.where(varies, spread, 1)
+        self._keep_inducing(weights)
+
+    def _keep_inducing(self, weights: Array) -> None:
+        self.__dict__.pop("inducing_points_", None)
+        points = self.X_train_
+        if self.inducing_points is not None:
+            self.inducing_points_ = checked_inducing(self)
+        elif self.n_inducing is not None:
+            require_inducing_memory(len(points), min(self.n_inducing, len(points)), learning=False)
+            scale = self._gain if self.kernel is None else metric(self.kernel, points)
+            draws = check_random_state(0 if self.random_state is None else self.random_state)
+            self.inducing_points_ = place(points, weights, self.n_inducing, scale, draws)
+
+    def _inducing(self) -> Any:
+        """The inducing points as the kernel sees them; None for a dense model."""
+        return self._seen(self.inducing_points_) if hasattr(self, "inducing_points_") else None
+
+    def _latent(
+        self, posterior: Posterior, kernel: Kernel, training: Any, points: Any, amplitude: float = 1
+    ) -> tuple[Array, Array]:
+        """The latent mean and variance at new points, block by block."""
+        if (inducing := self._inducing()) is not None:
+            return Basis(kernel, inducing, amplitude).latent(posterior, points)
+        mean, variance = np.empty((2, len(points)))
+        for block in row_blocks(len(points), len(training)):
+            cross = amplitude * expand(kernel, training, points[block]).matrix.T
+            prior = amplitude * kernel.diag(points[block])
+            mean[block], variance[block] = posterior.predict(cross, prior)
+        return mean, variance
+
+    def _seen(self, points: Any) -> Any:
+        """Points as the kernel sees them."""
+        return points if self._shift is None else (points - self._shift) * self._gain
+
+    def _new_points(self, X: Any, kernel: Kernel) -> Any:
+        return self._seen(checked_points(self, X, kernel, reset=False))
+
+    def _plan(self, likelihood: Likelihood, spread: float, *, held: bool, fits: int = 1) -> Plan:
+        """`spread` is the targets' latent scale; `held` keeps the likelihood as it is."""
+        if self.kernel is None:
+            assert self._gain is not None
+            reach = max(int(np.count_nonzero(self._gain)), 1) ** 0.5
+            kernel = ConstantKernel(1.0, (1e-4, 1e4)) * RBF(reach, (1e-3 * reach, 1e3 * reach))
+        else:
+            kernel = clone(self.kernel)
+        free, names = learned(self.learn, kernel, None if held else likelihood)
+        if self.optimizer is None:
+            free, names = np.zeros_like(free), []
+        size = len(self.X_train_)
+        if (inducing := self._inducing()) is None:
+            require_kernel_memory(size, kernel, learning=bool(free.any()), fits=fits)
+        else:
+            require_inducing_memory(
+                size, len(inducing), learning=bool(free.any() or names), fits=fits
+            )
+        bounds = default_bounds(likelihood, names, spread)
+        for name in bounds.keys() & _LEAST_NOISE.keys():
+            least = _LEAST_NOISE[name] * spread ** (1 if name == "scale" else 2)
+            bounds[name] = min(least, getattr(likelihood, name)), bounds[name][1]
+        self._free, self._likelihood_bounds = free, bounds
+        return Plan(kernel, free, FactorParameters(likelihood, bounds))
+
+    def _restarts(self, evidence: KernelEvidence) -> Array:
+        """Uniform within the kernel's bounds, as in scikit-learn."""
+        starts = np.tile(evidence.start, (self.n_restarts_optimizer, 1))
+        bounds = evidence.bounds[: evidence.free.sum()]
+        if not len(starts) or not len(bounds):
+            return starts[:0]
+        if not np.isfinite(bounds).all():
+            raise ValueError("n_restarts_optimizer above 0 needs all the kernel's bounds finite")
+        draws = check_random_state(self.random_state)
+        starts[:, : len(bounds)] = draws.uniform(*bounds.T, (len(starts), len(bounds)))
+        return starts
+
+    def _evidence_at(
+        self, theta: Array, kernel: Kernel, data: KernelData, fitted: list[Posterior], slope: bool
+    ) -> tuple[float, Array]:
+        """The log evidence of the fitted rows at another theta, and on request its gradient."""
+        likelihood = fitted[0].model.likelihood
+        assert likelihood is not None
+        if isinstance(likelihood, Blurred):
+            likelihood = likelihood.likelihood
+        free = np.ones(len(theta), dtype=bool)
+        evidence = evidence_of(data, kernel, free, FactorParameters(likelihood, {}), tol=self.tol)
+        posteriors = evidence.solve(theta, fitted)
+        for posterior in posteriors:
+            report_convergence(posterior, True, self.tol)
+        gradient = evidence.gradient(*posteriors) if slope else np.zeros(len(theta))
+        return sum(posterior.log_z for posterior in posteriors), gradient
+
+    def _table(self, kernel: Kernel, likelihood: Likelihood) -> pd.DataFrame:
+        rows, free = {}, iter(self._free)
+        features = getattr(self, "feature_names_in_", ())
+        for parameter in kernel.hyperparameters:
+            values = np.ravel(kernel.get_params()[parameter.name])
+            labels = features if len(features) == len(values) else range(len(values))
+            for i, (label, value) in enumerate(zip(labels, values, strict=True)):
+                name = f"kernel__{parameter.name}" + (f"[{label}]" if len(values) > 1 else "")
+                moved = not parameter.fixed and bool(next(free))
+                rows[name] = (value, *(parameter.bounds[i] if moved else (np.nan, np.nan)), moved)
+        for name, value in likelihood.get_params().items():
+            if isinstance(value, int | float | np.number):
+                bounds = self._likelihood_bounds.get(name, (np.nan, np.nan))
+                rows[f"likelihood__{name}"] = (value, *bounds, name in self._likelihood_bounds)
+        table = pd.DataFrame.from_dict(rows, orient="index", columns=_SUMMARY)
+        return table.rename_axis("parameter")
+
+
+def checked_theta(theta: Any, *sizes: int) -> Array:
+    """Log hyperparameters of one of these lengths."""
+    array = finite_array(theta, "theta")
+    if array.ndim != 1 or len(array) not in sizes:
+        lengths = " or ".join(map(str, dict.fromkeys(sizes)))
+        raise ValueError(f"theta must have {lengths} entries, but its shape is {array.shape}")
+    return array

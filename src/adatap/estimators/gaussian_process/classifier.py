@@ -1,0 +1,269 @@
+"""`GaussianProcessClassifier`."""
+
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClassifierMixin
+from sklearn.gaussian_process.kernels import CompoundKernel
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+
+from adatap import likelihoods
+from adatap.estimators.convergence import report_convergence
+from adatap.estimators.factors import LABEL_LIKELIHOODS, NAMES, resolve_factor
+from adatap.estimators.gaussian_process.base import GaussianProcess, Plan, checked_theta
+from adatap.estimators.gaussian_process.inputs import (
+    check_count,
+    check_options,
+    checked_offsets,
+    checked_points,
+    weighted_rows,
+)
+from adatap.estimators.predictive import class_log_probabilities, one_against_rest
+from adatap.learning.inducing import evidence_of, latent_loo
+from adatap.learning.kernel_evidence import KernelData, KernelFit
+from adatap.learning.kernel_search import search
+from adatap.model import KernelModel
+from adatap.numerics.arrays import Array
+
+_LOGISTIC_NOISE = 8 / np.pi  # gives the probit curve the logistic's slope at zero
+_LATENT_SPREAD = 3.0  # of a typical fit, for trial starts
+
+
+class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
+    """Gaussian process classification by adaptive TAP, with scikit-learn's interface.
+
+    Args:
+        kernel: a scikit-learn kernel, which sees X unchanged. None standardises X and learns
+            a constant times an RBF.
+        optimizer: "fmin_l_bfgs_b", a callable as in scikit-learn, or None to learn nothing.
+        n_restarts_optimizer: further searches, from random points within the kernel's bounds.
+        max_iter_predict: a limit on the steps of each solve.
+        warm_start: start from the last fit's posterior, if that had as many rows.
+        copy_X_train: keep a copy of X rather than a reference.
+        random_state: for the restarts.
+        multi_class: "one_vs_rest", or "one_vs_one", which gives no probabilities.
+        n_jobs: binary fits to run at once.
+        likelihood: "probit", "logistic" or an object. The default is Probit(8 / pi), under
+            which a kernel keeps about the scale that it has under a logistic link.
+        learn: "all", None, or a list of "kernel", "likelihood" and names from `summary()`.
+        tol: the solver's tolerance.
+        n_inducing: approximate the kernel through this many points, at a cost linear in the
+            rows. They are k-means centres, seeded by `random_state` (0 for None).
+        inducing_points: such points themselves, in the units of X.
+
+    Attributes:
+        kernel_: the fitted kernel; past two classes, a `CompoundKernel` of one a binary fit.
+        log_marginal_likelihood_value_: the log evidence, averaged over the binary fits.
+        posterior_, likelihood_, log_evidence_, loo_: lists past two classes.
+        inducing_points_: in the units of X; absent from a dense model.
+        converged_: whether every solve and search converged.
+    """
+
+    def __init__(
+        self,
+        kernel: Any = None,
+        *,
+        optimizer: Any = "fmin_l_bfgs_b",
+        n_restarts_optimizer: int = 0,
+        max_iter_predict: int = 100,
+        warm_start: bool = False,
+        copy_X_train: bool = True,
+        random_state: Any = None,
+        multi_class: str = "one_vs_rest",
+        n_jobs: int | None = None,
+        likelihood: Any = None,
+        learn: Any = "all",
+        tol: float = 1e-6,
+        n_inducing: int | None = None,
+        inducing_points: Any = None,
+    ) -> None:
+        self.kernel, self.optimizer = kernel, optimizer
+        self.n_restarts_optimizer, self.max_iter_predict = n_restarts_optimizer, max_iter_predict
+        self.warm_start, self.copy_X_train = warm_start, copy_X_train
+        self.random_state, self.multi_class, self.n_jobs = random_state, multi_class, n_jobs
+        self.likelihood, self.learn, self.tol = likelihood, learn, tol
+        self.n_inducing, self.inducing_points = n_inducing, inducing_points
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit. A weight of 2 is the row twice; `offset` is added to the latent value."""
+        likelihood = self._checked_likelihood()
+        y = validate_data(self, y=y)
+        points = checked_points(self, X, self.kernel, reset=True)
+        check_consistent_length(points, y)
+        check_classification_targets(y)
+        rows, weights = weighted_rows(self, sample_weight, len(y))
+        classes, codes = np.unique(y[rows], return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(f"y must have 2 or more classes, but it has one class: {classes[0]}")
+        self.classes_, self.n_classes_ = classes, len(classes)
+        offsets = self._offsets(offset, len(y))[rows]
+        likelihood.check(len(y))
+        self._keep_points(points, rows, weights)
+        tasks = self._tasks(codes)
+        plan = self._plan(likelihood.take(rows, len(y)), 1.0, held=False, fits=len(tasks))
+        fits = self._fit_tasks(plan, tasks, offsets, weights)
+        self._subsets = [subset for subset, _ in tasks]
+        self._store(fits)
+        checks = [report_convergence(f.posteriors[0], f.converged, self.tol) for f in fits]
+        self.converged_ = all(checks)
+        return self
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The most probable class; for one against one, that with the most votes."""
+        check_is_fitted(self)
+        if not self._pairwise:
+            return self.classes_[self.predict_proba(X, offset).argmax(axis=1)]
+        logs = self._binary_log_probabilities(X, offset)
+        votes = np.zeros((len(logs[0]), self.n_classes_))
+        for pair, own in zip(combinations(range(self.n_classes_), 2), logs, strict=True):
+            # The probabilities add up to less than one vote, so they only break ties.
+            votes[:, pair] += (own > own[:, ::-1]) + np.exp(own) / self.n_classes_
+        return self.classes_[votes.argmax(axis=1)]
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """The probability of each of `classes_`, averaged over the latent value."""
+        return np.exp(self.predict_log_proba(X, offset))
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """The logarithm of `predict_proba`, accurate in the tails."""
+        check_is_fitted(self)
+        if self._pairwise:
+            raise ValueError("multi_class='one_vs_one' gives no probabilities: use 'one_vs_rest'")
+        return one_against_rest(self._binary_log_probabilities(X, offset))
+
+    def latent_mean_and_variance(self, X: Any, offset: Any = None) -> tuple[Array, Array]:
+        """Of the latent value, which favours `classes_[1]` where positive. Two classes only."""
+        check_is_fitted(self)
+        if self.n_classes_ > 2:
+            raise ValueError(
+                f"latent_mean_and_variance needs 2 classes, but the fit has {self.n_classes_}"
+            )
+        return self._latents(X, offset)[0]
+
+    def log_marginal_likelihood(
+        self, theta: Any = None, eval_gradient: bool = False, clone_kernel: bool = True
+    ) -> Any:
+        """The log evidence at the log hyperparameters `theta`, with its gradient on request.
+
+        Past two classes it is the mean over the binary fits, which share `theta` or take
+        consecutive parts of it. `kernel_` never changes, whatever `clone_kernel` is.
+        """
+        check_is_fitted(self)
+        if theta is None:
+            if eval_gradient:
+                raise ValueError("eval_gradient needs theta, such as kernel_.theta")
+            return self.log_marginal_likelihood_value_
+        count, size = len(self._subsets), len(self._free)
+        theta = checked_theta(theta, size, count * size)
+        parts = [theta] * count if len(theta) == size else np.split(theta, count)
+        results = []
+        for part, (kernel, posterior, points) in zip(parts, self._binary_fits(), strict=True):
+            model = posterior.model
+            rows = [model.targets], [model.offsets], model.weights
+            data = KernelData(points, *rows, inducing=self._inducing())
+            results.append(self._evidence_at(part, kernel, data, [posterior], eval_gradient))
+        values, slopes = (np.array(column) / count for column in zip(*results, strict=True))
+        gradient = slopes.sum(axis=0) if len(theta) == size else slopes.ravel()
+        return (float(values.sum()), gradient) if eval_gradient else float(values.sum())
+
+    def summary(self) -> pd.DataFrame:
+        """Each hyperparameter's value and bounds; past two classes, for each binary fit."""
+        check_is_fitted(self)
+        fits = zip(self._binary_fits(), _listed(self.likelihood_), strict=True)
+        tables = [self._table(kernel, likelihood) for (kernel, _, _), likelihood in fits]
+        if len(tables) == 1:
+            return tables[0]
+        pairs = [f"{b} against {a}" for a, b in combinations(self.classes_, 2)]
+        return pd.concat(tables, keys=pairs if self._pairwise else self.classes_, names=["class"])
+
+    def _checked_likelihood(self) -> likelihoods.Likelihood:
+        check_options(self)
+        check_count(self.max_iter_predict, "max_iter_predict", 1)
+        if self.multi_class not in ("one_vs_rest", "one_vs_one"):
+            raise ValueError(
+                f"multi_class must be 'one_vs_rest' or 'one_vs_one', but it is {self.multi_class!r}"
+            )
+        if self.likelihood is None or self.likelihood == "probit":
+            return likelihoods.Probit(noise_variance=_LOGISTIC_NOISE)
+        likelihood = resolve_factor(self.likelihood, "likelihood")
+        built_in = type(likelihood) in NAMES["likelihood"].values()
+        if built_in and not isinstance(likelihood, LABEL_LIKELIHOODS):
+            raise ValueError(
+                f"likelihood {likelihood!r} is not one of labels: use 'probit' or 'logistic', "
+                "or GaussianProcessRegressor"
+            )
+        return likelihood
+
+    def _offsets(self, offset: Any, size: int) -> Array:
+        if offset is not None and self.n_classes_ > 2:
+            raise ValueError(f"offset needs 2 classes, but there are {self.n_classes_}")
+        return checked_offsets(offset, size)
+
+    def _tasks(self, codes: Array) -> list[tuple[Array, Array]]:
+        """The rows of each binary fit, and their signs."""
+        count = self.n_classes_
+        self._pairwise = self.multi_class == "one_vs_one" and count > 2
+        if self._pairwise:
+            pairs = combinations(range(count), 2)
+            chosen = [(np.flatnonzero(np.isin(codes, pair)), pair[1]) for pair in pairs]
+        else:
+            chosen = [(np.arange(len(codes)), k) for k in (range(count) if count > 2 else [1])]
+        return [(rows, np.where(codes[rows] == k, 1.0, -1.0)) for rows, k in chosen]
+
+    def _fit_tasks(
+        self, plan: Plan, tasks: list[tuple[Array, Array]], offsets: Array, weights: Array
+    ) -> list[KernelFit]:
+        points, jobs = self._seen(self.X_train_), []
+        optimizer = self.optimizer if callable(self.optimizer) else None
+        earlier = _listed(getattr(self, "posterior_", [])) if self.warm_start else []
+        inducing = self._inducing()
+        dense = inducing is None
+        shapes = [(dense, len(rows), len(rows if dense else inducing)) for rows, _ in tasks]
+        if shapes != [
+            (isinstance(p.model, KernelModel), len(p.model.weights), len(p.mean)) for p in earlier
+        ]:
+            earlier = []
+        for i, (rows, signs) in enumerate(tasks):
+            data = KernelData(
+                points[rows], [signs], [offsets[rows]], weights[rows], inducing=inducing
+            )
+            evidence = evidence_of(data, *plan, tol=self.tol, max_iter=self.max_iter_predict)
+            arguments = _LATENT_SPREAD, self._restarts(evidence), optimizer, earlier[i : i + 1]
+            jobs.append(delayed(search)(evidence, *arguments))
+        return Parallel(n_jobs=self.n_jobs if len(jobs) > 1 else 1)(jobs)
+
+    def _store(self, fits: list[KernelFit]) -> None:
+        def each(values: list[Any]) -> Any:
+            return values if len(values) > 1 else values[0]
+
+        kernels, posteriors = [f.kernel for f in fits], [f.posteriors[0] for f in fits]
+        self.kernel_ = CompoundKernel(kernels) if len(fits) > 1 else kernels[0]
+        self.posterior_, self.likelihood_ = each(posteriors), each([f.likelihood for f in fits])
+        self.log_evidence_ = each([posterior.log_z for posterior in posteriors])
+        self.loo_ = each([latent_loo(posterior) for posterior in posteriors])
+        self.log_marginal_likelihood_value_ = float(np.mean(self.log_evidence_))
+
+    def _binary_fits(self) -> list[tuple[Any, Any, Any]]:
+        """The kernel, posterior and training points of each."""
+        kernels = self.kernel_.kernels if self.n_classes_ > 2 else [self.kernel_]
+        points = self._seen(self.X_train_)
+        subsets = (points[rows] for rows in self._subsets)
+        return list(zip(kernels, _listed(self.posterior_), subsets, strict=True))
+
+    def _latents(self, X: Any, offset: Any) -> list[tuple[Array, Array]]:
+        points = self._new_points(X, self.kernel_)
+        offsets = self._offsets(offset, len(points))
+        moments = (self._latent(p, kernel, seen, points) for kernel, p, seen in self._binary_fits())
+        return [(mean + offsets, variance) for mean, variance in moments]
+
+    def _binary_log_probabilities(self, X: Any, offset: Any) -> list[Array]:
+        pairs = zip(_listed(self.likelihood_), self._latents(X, offset), strict=True)
+        return [class_log_probabilities(likelihood, *moments) for likelihood, moments in pairs]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

@@ -1,0 +1,131 @@
+"""Checks of what the Gaussian process estimators are given."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.gaussian_process.kernels import CompoundKernel, Kernel, WhiteKernel
+from sklearn.utils.validation import check_array, validate_data
+
+from adatap.learning.kernel_evidence import require_kernel_memory
+from adatap.learning.kernel_gradients import leaves
+from adatap.learning.kernel_search import theta_names
+from adatap.likelihoods import Likelihood, Probit
+from adatap.model.checks import checked_vector
+from adatap.numerics.arrays import Array
+
+
+def check_options(estimator: Any) -> None:
+    """Refuse a bad `kernel`, `optimizer`, `n_restarts_optimizer` or `n_inducing`."""
+    kernel, optimizer = estimator.kernel, estimator.optimizer
+    if not isinstance(kernel, Kernel | None) or isinstance(kernel, CompoundKernel):
+        raise ValueError(
+            "kernel must be None or from sklearn.gaussian_process.kernels, and not a "
+            f"CompoundKernel, but it is {kernel!r}"
+        )
+    if not (optimizer is None or callable(optimizer) or optimizer == "fmin_l_bfgs_b"):
+        raise ValueError(
+            f"optimizer must be 'fmin_l_bfgs_b', a callable or None, but it is {optimizer!r}"
+        )
+    check_count(estimator.n_restarts_optimizer, "n_restarts_optimizer", 0)
+    if estimator.n_inducing is not None:
+        check_count(estimator.n_inducing, "n_inducing", 1)
+        if estimator.inducing_points is not None:
+            raise ValueError("give n_inducing or inducing_points, not both")
+
+
+def check_count(value: Any, name: str, least: int) -> None:
+    """Refuse anything but an integer from `least` on."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, but it is {value!r}")
+
+
+def checked_points(estimator: Any, X: Any, kernel: Kernel | None, *, reset: bool) -> Any:
+    """X as floats, or as any objects for a kernel that does not need vectors."""
+    if kernel is not None and not kernel.requires_vector_input:
+        return validate_data(estimator, X, reset=reset, dtype=None, ensure_2d=False)
+    points = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+    if not np.isfinite(points).all():
+        row, column = np.argwhere(~np.isfinite(points))[0]
+        names = getattr(estimator, "feature_names_in_", range(points.shape[1]))
+        value = "NaN" if np.isnan(points[row, column]) else "infinity"
+        raise ValueError(f"X contains {value} in column {names[column]!r}, row {row}")
+    return points
+
+
+def checked_inducing(estimator: Any) -> Any:
+    """A copy of `inducing_points`, which must be rows like those of X."""
+    given, kernel = estimator.inducing_points, estimator.kernel
+    vectors = kernel is None or kernel.requires_vector_input
+    try:
+        points = check_array(given, dtype=float if vectors else None, ensure_2d=vectors, copy=True)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"inducing_points must be rows like those of X: {error}") from None
+    if vectors and points.shape[1] != estimator.n_features_in_:
+        raise ValueError(
+            f"inducing_points has {points.shape[1]} columns, but X has {estimator.n_features_in_}"
+        )
+    names = list(getattr(estimator, "feature_names_in_", []))
+    if names and list(getattr(given, "columns", names)) != names:
+        raise ValueError(f"inducing_points must have the columns of X, in order: {names}")
+    return points
+
+
+def checked_offsets(offset: Any, size: int) -> Array:
+    """One offset a row; zeros for None."""
+    return checked_vector(0 if offset is None else offset, "offset", size, "row")
+
+
+def weighted_rows(
+    estimator: Any, sample_weight: Any, size: int, *, jitter: bool = False
+) -> tuple[Array, Array]:
+    """The rows that the model holds, and their weights.
+
+    Copies of a weighted row share one latent value, which white noise in the kernel would
+    not: there the rows are repeated. Through inducing points each copy has its own noise.
+    """
+    given = 1 if sample_weight is None else sample_weight
+    weights = checked_vector(given, "sample_weight", size, "row")
+    if weights.min() < 0:
+        row = weights.argmin()
+        raise ValueError(f"sample_weight must not be negative, but row {row} has {weights[row]:g}")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row, so there is nothing to fit")
+    kernel = estimator.kernel
+    dense = estimator.n_inducing is None and estimator.inducing_points is None
+    white = kernel is not None and any(isinstance(k, WhiteKernel) for k in leaves(kernel))
+    if not (dense and (white or jitter)):
+        return np.flatnonzero(weights), weights[weights > 0]
+    if (weights % 1).any():
+        raise ValueError(
+            "sample_weight must hold whole numbers beside a WhiteKernel, or beside both alpha and "
+            "likelihood. Leave the noise to the likelihood, which takes any weights"
+        )
+    require_kernel_memory(int(weights.sum()), WhiteKernel(), learning=False)
+    rows = np.repeat(np.arange(size), weights.astype(int))
+    return rows, np.ones(len(rows))
+
+
+def learned(learn: Any, kernel: Kernel, likelihood: Likelihood | None) -> tuple[Array, list[str]]:
+    """Which entries of `kernel.theta`, and which of the likelihood's parameters, are free."""
+    entries = [f"kernel__{name}" for name in theta_names(kernel)]
+    values = {} if likelihood is None else likelihood.get_params()
+    names = [] if likelihood is None else list(likelihood.learnable)
+    own = {f"likelihood__{name}": name for name in names if np.ndim(values[name]) == 0}
+    if isinstance(learn, str):
+        # Probit's noise only repeats the kernel's scale, so it is learned by name alone.
+        everything = ["kernel"] if isinstance(likelihood, Probit) else ["kernel", "likelihood"]
+        learn = {"all": everything, "none": []}.get(learn, [learn])
+    if not isinstance(learn, Iterable | None):
+        raise ValueError(f"learn must be 'all', None or a list of names, but it is {learn!r}")
+    wanted = [] if learn is None else list(learn)
+    possible = list(dict.fromkeys(["kernel", "likelihood", *entries, *own]))
+    for name in wanted:
+        if name not in possible:
+            raise ValueError(
+                f"learn names {name!r}, which cannot be learned here. "
+                f"The choices are: {', '.join(possible)}"
+            )
+    free = np.array(["kernel" in wanted or name in wanted for name in entries], dtype=bool)
+    return free, [name for key, name in own.items() if key in wanted or "likelihood" in wanted]

@@ -1,0 +1,1 @@
+"""The perceptron: Gardner's formula, and Bolthausen's iteration for it."""

@@ -1,0 +1,1 @@
+"""The SK model with replica symmetry, and Bolthausen's iteration for it."""

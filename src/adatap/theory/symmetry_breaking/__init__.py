@@ -1,0 +1,1 @@
+"""Parisi's solution of the SK model."""

@@ -1,0 +1,1 @@
+"""A student that learns from a teacher: state evolution, its fixed points and thresholds."""
