@@ -1,6 +1,0 @@
-"""Gaussian process estimators with scikit-learn's arguments, methods and kernels."""
-
-from adatap.estimators.gaussian_process_classifier import GaussianProcessClassifier
-from adatap.estimators.gaussian_process_regressor import GaussianProcessRegressor
-
-__all__ = ["GaussianProcessClassifier", "GaussianProcessRegressor"]
