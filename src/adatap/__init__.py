@@ -1,7 +1,8 @@
 """Approximate Bayesian inference in dense models by the TAP mean-field method."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from adatap.lazy import on_first_use
 
 if TYPE_CHECKING:
     from adatap import ensembles, likelihoods, priors, theory
@@ -48,15 +49,4 @@ _HOMES = {
     "solve_states": "inference.states",
 }
 _MODULES = ("ensembles", "estimators", "formats", "likelihoods", "plots", "priors", "theory")
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"adatap.{_HOMES[name]}"), name)
-    if name in _MODULES:
-        return import_module(f"adatap.{name}")
-    raise AttributeError(f"module 'adatap' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__ = on_first_use(__name__, _HOMES, _MODULES)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from adatap.formats.encoding import ColumnEncoding
-from adatap.formats.labels import read_classes
-from adatap.formats.reader import read_table
-from adatap.formats.table import Table
+from adatap.formats.tables.encoding import ColumnEncoding
+from adatap.formats.tables.labels import read_classes
+from adatap.formats.tables.reader import read_table
+from adatap.formats.tables.table import Table
 
 
 def table(**columns):

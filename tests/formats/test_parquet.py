@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from adatap.formats.reader import read_table
+from adatap.formats.tables.reader import read_table
 
 
 def test_types_nulls_and_a_stored_index(tmp_path):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from adatap.formats.reader import read_table
+from adatap.formats.tables.reader import read_table
 
 CLEAN = "dose,site,label\n1.5,north,yes\n-2.25,south,no\n1000,north,no\n"
 SEMICOLONS = CLEAN.replace(",", ";")

@@ -12,7 +12,7 @@ import pandas as pd
 
 from adatap.cli import summary as parts
 from adatap.cli.cluster_table import Roles, read_dataset
-from adatap.cli.models import _parse, fit_estimator
+from adatap.cli.models import fit_estimator, parse_settings
 from adatap.cli.progress import progress_bar
 from adatap.cli.scores import dispersion
 from adatap.cli.verdict import diagnosis
@@ -36,7 +36,7 @@ def fit_dataset(
         if value is not None and value is not False:
             name = option.replace("_", "-")
             raise ValueError(f"--{name} needs one file in memory, not a folder or --scheduler")
-    _parse(settings)
+    parse_settings(settings)
     require_dask("a Parquet folder or --scheduler")
     with _client(scheduler), progress_bar():
         roles = Roles(target, offset, weight)

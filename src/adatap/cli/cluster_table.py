@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from adatap.cli.dataset import KINDS, _likelihood, _targets
-from adatap.formats.encoding import MAX_LEVELS, ColumnEncoding
-from adatap.formats.labels import blank_missing_labels
-from adatap.formats.table import Table, drop_remedy, find_name, is_text, levels, missing
+from adatap.cli.dataset import KINDS, chosen_likelihood, encoded_targets
+from adatap.formats.tables.encoding import MAX_LEVELS, ColumnEncoding
+from adatap.formats.tables.labels import blank_missing_labels
+from adatap.formats.tables.table import Table, drop_remedy, find_name, is_text, levels, missing
 from adatap.numerics.arrays import Array
 
 _TYPICAL = 101  # order statistics that stand for a partition's targets
@@ -57,7 +57,7 @@ def read_dataset(
     if not (encoding := ColumnEncoding(columns, dropped)).feature_names:
         raise ValueError(f"no column is left from which to predict {roles.target!r}")
     typical = np.concatenate([census.typical for census in counted])
-    name, reason = _likelihood(typical, likelihood, bool(roles.offset), positive is not None)
+    name, reason = chosen_likelihood(typical, likelihood, bool(roles.offset), positive is not None)
     record |= {"kind": KINDS[name], "likelihood": name, "reason": reason} | encoding.to_dict()
     chosen = None
     if KINDS[name] == "classes":
@@ -144,7 +144,7 @@ def _two_classes(
     spellings = pd.Series(list(counts)).to_numpy(object if isinstance(min(counts), str) else float)
     column = np.repeat(spellings, 10)  # each label once would look like an identifier
     table = Table({target: column}, np.arange(len(column)))
-    indices, facts = _targets(table, target, likelihood, positive)
+    indices, facts = encoded_targets(table, target, likelihood, positive)
     if len(facts["classes"]) != 2:
         raise ValueError(
             f"column {target!r} has {len(facts['classes'])} classes, and the command fits two on "

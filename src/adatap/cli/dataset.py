@@ -7,9 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from adatap.formats.encoding import ColumnEncoding
-from adatap.formats.labels import blank_missing_labels, read_classes
-from adatap.formats.table import Table, find_name, fold, is_text, level_indices, levels, listing
+from adatap.formats.tables.encoding import ColumnEncoding
+from adatap.formats.tables.labels import blank_missing_labels, read_classes
+from adatap.formats.tables.table import (
+    Table,
+    find_name,
+    fold,
+    is_text,
+    level_indices,
+    levels,
+    listing,
+)
 from adatap.numerics.arrays import Array
 
 KINDS = {
@@ -59,8 +67,10 @@ def prepare(
     encoding = ColumnEncoding.from_table(rows, exclude=roles)
     if not encoding.feature_names:
         raise ValueError(f"no column is left from which to predict {target!r}")
-    likelihood, reason = _likelihood(rows[target], likelihood, bool(offset), positive is not None)
-    targets, classes = _targets(rows, target, likelihood, positive)
+    likelihood, reason = chosen_likelihood(
+        rows[target], likelihood, bool(offset), positive is not None
+    )
+    targets, classes = encoded_targets(rows, target, likelihood, positive)
     record: dict[str, Any] = {"target": target, "kind": KINDS[likelihood], "likelihood": likelihood}
     record |= {"reason": reason, "offset": offset, "weight": weight} | classes
     counts = {
@@ -99,7 +109,7 @@ def _check_units(rows: Table) -> None:
             raise ValueError(f"column {name!r} has values of size {size:.0e}: change its units")
 
 
-def _likelihood(
+def chosen_likelihood(
     column: Array, given: str | None, has_offset: bool, has_positive: bool
 ) -> tuple[str, str]:
     """The likelihood's name, and the reason for it."""
@@ -127,7 +137,7 @@ def _likelihood(
     return "poisson", f"the target looks like counts; for {other}"
 
 
-def _targets(
+def encoded_targets(
     rows: Table, target: str, likelihood: str, positive: str | None
 ) -> tuple[Array, dict[str, Any]]:
     """The targets as numbers, and what there is to say about their classes."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adatap.formats.table import Table, find_name
+from adatap.formats.tables.table import Table, find_name
 
 
 def breast_cancer(drop: Sequence[str]) -> tuple[Table, str]:

@@ -12,7 +12,7 @@ from adatap.cli.status import NOT_CONVERGED, plain_warnings
 
 if TYPE_CHECKING:
     from adatap.cli.dataset import Dataset
-    from adatap.formats.table import Table
+    from adatap.formats.tables.table import Table
 
 
 class Example(StrEnum):
@@ -149,7 +149,7 @@ def _read(
     reading: dict[str, Any],
 ) -> tuple["Table", str]:
     from adatap.cli.examples import breast_cancer
-    from adatap.formats.reader import read_table
+    from adatap.formats.tables.reader import read_table
 
     if example is not None:
         if any(value is not None for value in (file, target, *reading.values())):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from adatap.cli.ising_verdict import diagnose_mixture
-from adatap.formats.ising_problem import VALUES, IsingProblem
+from adatap.formats.ising.problem import VALUES, IsingProblem
 from adatap.inference.diagnosis import Diagnosis
 from adatap.inference.enumeration import MOST_STATES, Exact, exact
 from adatap.inference.states import States, find_states

@@ -10,7 +10,7 @@ from adatap.cli.predictions import as_fitted
 from adatap.estimators import GaussianProcessClassifier, GaussianProcessRegressor
 from adatap.estimators.factors import factor_named, latent_scale
 from adatap.estimators.linear_fit import column_scaling
-from adatap.formats.table import listing
+from adatap.formats.tables.table import listing
 
 KERNELS = {
     "rbf": (RBF, {}),

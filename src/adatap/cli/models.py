@@ -8,7 +8,7 @@ import numpy as np
 from adatap.cli.dataset import Dataset
 from adatap.estimators.factors import default_factors
 from adatap.estimators.linear import TAPClassifier, TAPRegressor
-from adatap.formats.table import fold
+from adatap.formats.tables.table import fold
 
 
 def fit_estimator(
@@ -20,7 +20,7 @@ def fit_estimator(
     inducing: int | None = None,
 ) -> Any:
     """The fitted estimator, whose `table_` says how to apply it to another table."""
-    fixed = _parse(settings)
+    fixed = parse_settings(settings)
     prior, kernel = (name and fold(name).replace("_", "-") for name in (prior, kernel))
     if kernel is None:
         prior = "gaussian" if prior is None else prior
@@ -40,7 +40,7 @@ def fit_estimator(
     return estimator
 
 
-def _parse(settings: list[str]) -> dict[str, float]:
+def parse_settings(settings: list[str]) -> dict[str, float]:
     """Values under names such as prior__density."""
     fixed = {}
     for setting in settings:

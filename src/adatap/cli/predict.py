@@ -24,7 +24,7 @@ def predict(
     """Write predictions with uncertainties as CSV, one row for each row of FILE."""
     from adatap.cli.predictions import inputs_of, predictions, usable_rows, write_csv
     from adatap.formats import load
-    from adatap.formats.reader import read_table
+    from adatap.formats.tables.reader import read_table
 
     estimator = load(model)
     columns, offset = inputs_of(estimator, model)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from adatap.formats.encoding import ColumnEncoding
-from adatap.formats.table import Table, level_indices, levels, listing, missing
+from adatap.formats.tables.encoding import ColumnEncoding
+from adatap.formats.tables.table import Table, level_indices, levels, listing, missing
 from adatap.numerics.arrays import Array
 
 # What a spreadsheet would run as a formula. A lone sign and a plain number are harmless.

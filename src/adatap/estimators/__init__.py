@@ -1,7 +1,8 @@
 """Estimators with scikit-learn's interface, which learn their hyperparameters from the evidence."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from adatap.lazy import on_first_use
 
 if TYPE_CHECKING:
     from adatap.estimators.boltzmann import BoltzmannMachine
@@ -30,13 +31,4 @@ _HOMES = {
     "TAPClassifier": "linear",
     "TAPRegressor": "linear",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__ = on_first_use(__name__, _HOMES)

@@ -1,12 +1,13 @@
 """Users' files: saved models, Ising problems, and adapters for ArviZ and dimod."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from adatap.lazy import on_first_use
 
 if TYPE_CHECKING:
     from adatap.formats.arviz import to_arviz
     from adatap.formats.dimod import from_dimod, to_dimod
-    from adatap.formats.ising import read_ising
+    from adatap.formats.ising.reader import read_ising
     from adatap.formats.saved import load, save
 
 __all__ = ["from_dimod", "load", "read_ising", "save", "to_arviz", "to_dimod"]
@@ -15,18 +16,9 @@ __all__ = ["from_dimod", "load", "read_ising", "save", "to_arviz", "to_dimod"]
 _HOMES = {
     "from_dimod": "dimod",
     "load": "saved",
-    "read_ising": "ising",
+    "read_ising": "ising.reader",
     "save": "saved",
     "to_arviz": "arviz",
     "to_dimod": "dimod",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"adatap.formats.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'adatap.formats' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__ = on_first_use(__name__, _HOMES)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from adatap.formats.ising_problem import IsingProblem, from_terms
+from adatap.formats.ising.problem import IsingProblem, from_terms
 from adatap.model import Model
 from adatap.priors import Ising
 

@@ -6,38 +6,20 @@ import numpy as np
 
 from adatap.factor import checked, floats
 from adatap.likelihoods.base import Likelihood, Response
+from adatap.likelihoods.derived import Derived
 from adatap.numerics.arrays import Array
 
 
-class Blurred(Likelihood):
+class Blurred(Derived):
     """E F(target, h + e) for e ~ N(0, blur): F under a cavity that is wider by `blur`.
 
-    Its learnable parameters are those of `likelihood`, under the same names. A power is taken
-    before the blur, so beside weights below 1 Gaussian rows must not be `fixed_sites`.
+    A power is taken before the blur, so beside weights below 1 Gaussian rows must not be
+    `fixed_sites`.
     """
 
     def __init__(self, likelihood: Likelihood, blur: Any, fixed_sites: bool = True) -> None:
         self.likelihood, self.fixed_sites = likelihood, fixed_sites
         self.blur = checked(blur, "blur", "non-negative")
-
-    @property
-    def target_columns(self) -> int:
-        return self.likelihood.target_columns
-
-    @property
-    def learnable(self) -> dict[str, str]:
-        return self.likelihood.learnable
-
-    @property
-    def log_concave(self) -> bool:
-        return self.likelihood.log_concave
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        own = super().get_params()
-        return self.likelihood.get_params() | own if deep else own
-
-    def check_targets(self, targets: Any, n: int) -> Array:
-        return self.likelihood.check_targets(targets, n)
 
     def log_density(self, targets: Array, h: Array) -> Array:
         return self.likelihood.response(targets, h, self.blur).log_partition

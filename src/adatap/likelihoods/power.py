@@ -6,44 +6,23 @@ import numpy as np
 
 from adatap.factor import checked, floats
 from adatap.likelihoods.base import Likelihood, Response, Rows
+from adatap.likelihoods.derived import Derived
 from adatap.likelihoods.gaussian import observed_response
 from adatap.numerics.arrays import Array
 from adatap.numerics.tails import LOG_2PI, quiet
 
 
-class Power(Likelihood):
-    """F^exponents. A step or an exact constraint is its own power, and F^0 is 1 everywhere.
-
-    Its learnable parameters are those of `likelihood`, under the same names.
-    """
+class Power(Derived):
+    """F^exponents. A step or an exact constraint is its own power, and F^0 is 1 everywhere."""
 
     def __init__(self, likelihood: Likelihood, exponents: Any) -> None:
         self.likelihood = likelihood
         self.exponents = checked(exponents, "exponents", "fraction")
 
     @property
-    def target_columns(self) -> int:
-        return self.likelihood.target_columns
-
-    @property
-    def learnable(self) -> dict[str, str]:
-        return self.likelihood.learnable
-
-    @property
-    def log_concave(self) -> bool:
-        return self.likelihood.log_concave
-
-    @property
     def support(self) -> tuple[Array, Array]:
         (low, high), kept = self.likelihood.support, np.greater(self.exponents, 0)
         return np.where(kept, low, -np.inf), np.where(kept, high, np.inf)
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        own = {"likelihood": self.likelihood, "exponents": self.exponents}
-        return self.likelihood.get_params() | own if deep else own
-
-    def check_targets(self, targets: Any, n: int) -> Array:
-        return self.likelihood.check_targets(targets, n)
 
     @quiet
     def log_density(self, targets: Array, h: Array) -> Array:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from adatap.formats.cells import MISSING, decimal_mark, number
-from adatap.formats.edge_rows import edge_rows
-from adatap.formats.ising_problem import LARGEST_TERM, IsingProblem, check_size, from_terms
-from adatap.formats.rows import Row
+from adatap.formats.ising.edge_rows import edge_rows
+from adatap.formats.ising.problem import LARGEST_TERM, IsingProblem, check_size, from_terms
+from adatap.formats.tables.cells import MISSING, decimal_mark, number
+from adatap.formats.tables.rows import Row
 
 _CONVENTION = (
     "Edge list: a state's weight is exp(beta S), and each row `i,j,w` adds w x_i x_j to S, or "

@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from adatap.formats.cells import number
-from adatap.formats.rows import Row
+from adatap.formats.tables.cells import number
+from adatap.formats.tables.rows import Row
 
 _SEPARATORS = (";", "\t", "|", ",", " ")  # in a tie, the one least likely to be inside a cell
 _SAMPLE = 1000

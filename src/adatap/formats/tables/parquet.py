@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from pathlib import Path
 
-from adatap.formats.rows import Reading, Row, StoredNumber
+from adatap.formats.tables.rows import Reading, Row, StoredNumber
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # how pandas stores a filtered frame's index
 

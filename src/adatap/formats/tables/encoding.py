@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from adatap.formats.table import (
+from adatap.formats.tables.table import (
     Table,
     drop_remedy,
     find_name,

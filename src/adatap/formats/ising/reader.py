@@ -4,12 +4,12 @@ import re
 from os import PathLike
 from pathlib import Path
 
-from adatap.formats.dimod_text import read_coo, stated_vartypes
-from adatap.formats.edge_list import read_edges
-from adatap.formats.ising_arrays import read_arrays
-from adatap.formats.ising_problem import VALUES, IsingProblem
-from adatap.formats.rows import _lines
-from adatap.formats.uai import read_uai
+from adatap.formats.ising.arrays import read_arrays
+from adatap.formats.ising.dimod_text import read_coo, stated_vartypes
+from adatap.formats.ising.edge_list import read_edges
+from adatap.formats.ising.problem import VALUES, IsingProblem
+from adatap.formats.ising.uai import read_uai
+from adatap.formats.tables.rows import read_lines
 
 _OPTIONS = {
     "uai": ("evidence", "encoding"),
@@ -52,7 +52,7 @@ def read_ising(
         if value is not None and value not in choices:
             raise ValueError(f"{name} must be one of {choices}, not {value!r}")
     format = format or _SUFFIXES.get(path.suffix.lower())
-    lines = [] if format == "numpy" else _lines(path, encoding or "utf-8-sig")
+    lines = [] if format == "numpy" else read_lines(path, encoding or "utf-8-sig")
     given = {"vartype": vartype, "decimal": decimal, "encoding": encoding}
     given["evidence"] = None if isinstance(evidence, bool) else str(evidence)
     try:

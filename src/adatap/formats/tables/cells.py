@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from adatap.formats.rows import StoredNumber
-from adatap.formats.table import fold
+from adatap.formats.tables.rows import StoredNumber
+from adatap.formats.tables.table import fold
 from adatap.numerics.arrays import Array
 
 # Missing among numbers. Among words they are labels: NA may be North America.

@@ -5,8 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adatap.formats.cells import MISSING, number
-from adatap.formats.table import Table, find_name, fold, is_text, level_indices, levels, listing
+from adatap.formats.tables.cells import MISSING, number
+from adatap.formats.tables.table import (
+    Table,
+    find_name,
+    fold,
+    is_text,
+    level_indices,
+    levels,
+    listing,
+)
 from adatap.numerics.arrays import Array
 
 _MARKERS = MISSING - {"none"}  # beside mild and severe, none is a class

@@ -38,7 +38,7 @@ def text_readings(
     path: Path, *, separator: str | None, skip_rows: int, encoding: str | None
 ) -> Iterator[Reading]:
     """The file under the given separator, the one that a `sep=` line states, or each usual one."""
-    lines = _lines(path, encoding or "utf-8-sig")
+    lines = read_lines(path, encoding or "utf-8-sig")
     if separator in ("tab", r"\t"):
         separator = "\t"
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
@@ -49,7 +49,7 @@ def text_readings(
         yield _split(lines, candidate, skip_rows)
 
 
-def _lines(path: Path, encoding: str) -> list[str]:
+def read_lines(path: Path, encoding: str) -> list[str]:
     remedy = "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16"
     try:
         text = path.read_text(encoding=encoding)

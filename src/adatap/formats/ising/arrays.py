@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from adatap.formats.ising_problem import IsingProblem, check_size, from_terms
+from adatap.formats.ising.problem import IsingProblem, check_size, from_terms
 
 MOST_BYTES = 8 * 10_000**2
 _CONVENTION = (

@@ -2,8 +2,8 @@
 
 import re
 
-from adatap.formats.cells import number
-from adatap.formats.ising_problem import LARGEST_TERM, VALUES, IsingProblem, from_terms
+from adatap.formats.ising.problem import LARGEST_TERM, VALUES, IsingProblem, from_terms
+from adatap.formats.tables.cells import number
 
 _CONVENTION = (
     "dimod COO: a state's weight is exp(-beta E), and each line `i j v` adds v x_i x_j to E, or "

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from adatap.formats.cells import decimal_mark, typed_column
-from adatap.formats.layout import Layout, find_layout
-from adatap.formats.parquet import parquet_reading
-from adatap.formats.rows import Reading, sheet_readings, text_readings
-from adatap.formats.table import Table, find_name
+from adatap.formats.tables.cells import decimal_mark, typed_column
+from adatap.formats.tables.layout import Layout, find_layout
+from adatap.formats.tables.parquet import parquet_reading
+from adatap.formats.tables.rows import Reading, sheet_readings, text_readings
+from adatap.formats.tables.table import Table, find_name
 
 
 def read_table(

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from adatap.formats.rows import Reading, Row
-from adatap.formats.table import fold, listing
+from adatap.formats.tables.rows import Reading, Row
+from adatap.formats.tables.table import fold, listing
 
 _TOTALS = {"total", "totals", "grand total", "sum"}
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Hashable
 from pathlib import Path
 
-from adatap.formats.ising_problem import IsingProblem, check_size, from_terms
-from adatap.formats.rows import _lines
+from adatap.formats.ising.problem import IsingProblem, check_size, from_terms
+from adatap.formats.tables.rows import read_lines
 
 MOST_FACTORS = 50_000_000
 _CONVENTION = (
@@ -78,7 +78,7 @@ def read_uai(lines: list[str], evidence: Path | None, encoding: str) -> IsingPro
     tokens.end("the last table")
     notes = []
     if evidence is not None:
-        observations = _Tokens(_lines(evidence, encoding))
+        observations = _Tokens(read_lines(evidence, encoding))
         try:
             count = _observe(observations, size, clamped)
         except ValueError as error:

@@ -1,0 +1,1 @@
+"""Binary pairwise problems, with a reader for each format."""
