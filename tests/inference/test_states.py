@@ -115,3 +115,15 @@ def test_sparse_couplings_give_the_dense_answer():
     models = [Model(priors.Ising(), couplings=couplings, fields=0.02) for couplings in kinds]
     first, second = (solve_states(model, seed=0) for model in models)
     assert np.abs(first.mean - second.mean).max() < 1e-8
+
+
+@pytest.mark.parametrize("unit", [None, 1e-3, 1e3])
+def test_the_verdict_accepts_a_whole_mixture_and_misses_a_lost_state(unit):
+    prior = priors.Ising() if unit is None else priors.Discrete([-unit, unit])
+    couplings = 1.5 * (1 - np.eye(60)) / 60 / (unit or 1) ** 2
+    mixture = solve_states(Model(prior, couplings=couplings))
+    assert len(mixture.states) == 2
+    assert mixture.diagnose().reliable
+    half = type(mixture)(mixture.states[:1]).diagnose()
+    assert not half.reliable
+    assert "n_starts" in half.remedy

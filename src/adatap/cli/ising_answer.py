@@ -1,11 +1,10 @@
 """Solve an Ising problem, and put the results in the terms of its file."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from adatap.cli.ising_verdict import diagnose_mixture
 from adatap.formats.ising.problem import VALUES, IsingProblem
 from adatap.inference.diagnosis import Diagnosis
 from adatap.inference.enumeration import MOST_STATES, Exact, exact
@@ -43,7 +42,7 @@ def answer(
         "method": "states" if mixture else "enumeration",
         "state_weights": mixture.weights.tolist() if mixture else None,
         "converged": mixture.converged if mixture else True,
-        "diagnosis": asdict(diagnose_mixture(mixture, seed, n_starts) if mixture else _EXACT),
+        "diagnosis": asdict(_verdict(mixture, seed, n_starts) if mixture else _EXACT),
         "log_partition": problem.log_partition(found.log_z, beta=beta),
         "labels": problem.labels,
         "marginals": marginals.clip(0, 1).tolist(),  # only rounding can leave the range
@@ -55,6 +54,11 @@ def answer(
         result["correlations"] = (covariance + np.outer(mean, mean)).tolist()
         result["covariance"] = covariance.tolist()
     return result
+
+
+def _verdict(mixture: States, seed: int, n_starts: int | None) -> Diagnosis:
+    verdict = mixture.diagnose(seed=seed, n_starts=n_starts)
+    return replace(verdict, remedy=verdict.remedy.replace("n_starts", "--starts"))
 
 
 def _solve(problem: IsingProblem, beta: float, seed: int, n_starts: int | None) -> Exact | States:

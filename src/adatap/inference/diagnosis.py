@@ -1,6 +1,6 @@
 """Whether an answer can be trusted. docs/trust.md gives the rates that the thresholds reach."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from textwrap import fill
 from typing import Any, NamedTuple
@@ -19,8 +19,8 @@ from adatap.numerics.threads import threads_for
 # Limits on the correction's terms: on average, at the worst twentieth of the sites, at the worst.
 _TERMS = 0.015, 0.04, 0.5
 _TERMS_IF_CONCAVE = 0.05, 0.25, 0.5  # there a skewed posterior still gets good moments
-_STATE_SHIFT = 0.05  # mean over the variables, in deviations
-_LARGEST_STATE_SHIFT = 0.5
+STATE_SHIFT = 0.05  # mean over the variables, in deviations
+LARGEST_STATE_SHIFT = 0.5
 _METHOD_SHIFT, _METHOD_VARIANCE = 0.1, 0.25  # root mean squares over the variables
 _METHOD_TOTAL_VARIANCE = 1.5  # a ratio
 _LOOP_GAIN, _SQUARED_LOOP_GAIN = 0.8, 0.2
@@ -82,19 +82,24 @@ def diagnose(posterior: Posterior, seed: Any) -> Diagnosis:
         rng = np.random.default_rng(seed)
     except (TypeError, ValueError) as error:
         raise ValueError(f"seed must be a non-negative integer or a Generator: {error}") from None
-    findings = list(_iteration(posterior))
+    findings = list(iteration_findings(posterior))
     if not any(finding.remedy for finding in findings):
         check = {"adaptive": _adaptive, "bethe": _bethe}.get(
             str(posterior.method), _against_adaptive
         )
         with threads_for(_operations(posterior.model)):
             findings += check(posterior, rng)
+    return verdict_on(findings)
+
+
+def verdict_on(findings: list[Finding]) -> Diagnosis:
+    """Reliable if no check failed."""
     failed = [finding for finding in findings if finding.remedy]
     remedy = " ".join(dict.fromkeys(finding.remedy for finding in failed))
     return Diagnosis(not failed, tuple(finding.reason for finding in failed or findings), remedy)
 
 
-def _iteration(posterior: Posterior) -> Iterator[Finding]:
+def iteration_findings(posterior: Posterior) -> Iterator[Finding]:
     if posterior.converged:
         yield Finding(f"The iteration converged, to a residual of {posterior.residual:.2g}.")
     else:
@@ -118,8 +123,10 @@ def _adaptive(posterior: Posterior, rng: np.random.Generator) -> Iterator[Findin
 
 
 def _restarts(posterior: Posterior, mixture: States) -> Finding:
-    shifts = np.abs(mixture.mean - posterior.mean) / np.sqrt(_unit(posterior, mixture.variance))
-    if shifts.mean() <= _STATE_SHIFT and shifts.max() <= _LARGEST_STATE_SHIFT:
+    shifts = np.abs(mixture.mean - posterior.mean) / np.sqrt(
+        unit_variance(posterior, mixture.variance)
+    )
+    if shifts.mean() <= STATE_SHIFT and shifts.max() <= LARGEST_STATE_SHIFT:
         failed = f" ({mixture.n_failed} of them did not converge)" if mixture.n_failed else ""
         return Finding(f"Restarts found no other state that moves the means{failed}.")
     return Finding(
@@ -131,19 +138,23 @@ def _restarts(posterior: Posterior, mixture: States) -> Finding:
 
 def _correction(posterior: Posterior, rng: np.random.Generator) -> Finding:
     total, *sizes = posterior._correction(rng)
-    limits = _TERMS_IF_CONCAVE if posterior.model._log_concave else _TERMS
+    if excess := large_terms(posterior.model, sizes):
+        return Finding(excess, _SAMPLE)
+    return Finding(f"The correction to log_z, {total:.2g}, is small for each site.")
+
+
+def large_terms(model: Model | KernelModel, sizes: Iterable[float]) -> str:
+    """A sentence on the terms of the correction that pass their limits; empty if none does."""
+    limits = _TERMS_IF_CONCAVE if model._log_concave else _TERMS
     places = "a site on average", "at one site in twenty", "at the worst site"
-    excess = [
+    excess = " and ".join(
         f"{size:.2g} {place} (limit {limit:g})"
         for size, place, limit in zip(sizes, places, limits, strict=True)
         if not size <= limit
-    ]
-    if not excess:
-        return Finding(f"The correction to log_z, {total:.2g}, is small for each site.")
-    return Finding(
+    )
+    return excess and (
         "Strongly correlated sites are far from Gaussian: the terms of the correction to log_z "
-        f"reach {' and '.join(excess)}.",
-        _SAMPLE,
+        f"reach {excess}."
     )
 
 
@@ -192,7 +203,7 @@ def _against_adaptive(posterior: Posterior, rng: np.random.Generator) -> Iterato
 
 
 def _comparison(posterior: Posterior, reference: Posterior) -> Finding:
-    unit = _unit(reference, posterior.variance)
+    unit = unit_variance(reference, posterior.variance)
     shift = np.sqrt(np.mean((posterior.mean - reference.mean) ** 2 / unit))
     spread = np.sqrt(np.mean(((posterior.variance - reference.variance) / unit) ** 2))
     least = 1e-3 * unit.sum()
@@ -207,7 +218,7 @@ def _comparison(posterior: Posterior, reference: Posterior) -> Finding:
     )
 
 
-def _unit(posterior: Posterior, other: Array) -> Array:
+def unit_variance(posterior: Posterior, other: Array) -> Array:
     """A variance to measure changes by. Its floor keeps frozen variables from counting."""
     floor = (1e-6 * posterior.mean) ** 2 + 1e-200
     if not isinstance(posterior.model, KernelModel):

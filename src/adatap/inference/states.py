@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import logsumexp
@@ -23,6 +23,9 @@ from adatap.inference.states_starts import scattered_starts
 from adatap.model import KernelModel, Model
 from adatap.numerics.arrays import Array, read_only
 from adatap.numerics.threads import threads_for
+
+if TYPE_CHECKING:
+    from adatap.inference.diagnosis import Diagnosis
 
 _LARGE = 1e8  # operations in a step, from which restarts are few and short
 _STARTS, _STARTS_IF_LARGE = 12, 3
@@ -76,6 +79,16 @@ class States:
             matrix += weight * state.covariance()
         np.fill_diagonal(matrix, self.variance)
         return matrix
+
+    def diagnose(self, *, seed: Any = 0, n_starts: int | None = None) -> "Diagnosis":
+        """A verdict on the mixture, like that of `Posterior.diagnose`. Several states are no fault.
+
+        It checks each state's convergence and correction, whether the corrections move the
+        weights, and whether a second search, from up to `n_starts` other starts, agrees.
+        """
+        from adatap.inference.diagnosis_states import diagnose_states  # it imports this module
+
+        return diagnose_states(self, seed, n_starts)
 
     def __repr__(self) -> str:
         status = "converged" if self.converged else "not converged"
