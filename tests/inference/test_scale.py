@@ -45,3 +45,15 @@ def test_what_cannot_fit_is_refused_with_its_size(monkeypatch):
         wide.covariance()
     with pytest.raises(ValueError, match=r"1,200 x 1,200.*ensemble"):
         solve(Model(priors.Ising(), couplings=np.zeros((1200, 1200))))
+
+
+@pytest.mark.parametrize("likelihood", [likelihoods.Probit(), likelihoods.Logistic()], ids=repr)
+def test_float32_steps_and_shortcuts_leave_the_answer_unchanged(likelihood):
+    rng = np.random.default_rng(0)
+    design, targets = labelled(rng, 450, 60)
+    rows = {"targets": targets, "likelihood": likelihood, "weights": rng.choice([0, 1, 1], 450)}
+    kernel = solve(KernelModel(9 * design @ design.T, **rows))
+    weights = solve(Model(priors.Gaussian(variance=9), design=design, **rows), tol=1e-9)
+    assert not kernel.safeguards
+    assert_allclose(kernel.loo.mean, weights.loo.mean, atol=1e-5)
+    assert_allclose(kernel.log_z, weights.log_z, atol=1e-8)

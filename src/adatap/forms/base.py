@@ -1,6 +1,7 @@
 """What a form is given, and what it answers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -50,6 +51,13 @@ class Gaussian(ABC):
     @abstractmethod
     def row_cavities(self) -> Array:
         """The variance of each h_k without its site, Vh_k; negative where that is improper."""
+
+    def row_response(self) -> Callable[[Array], Array] | None:
+        """How each Vh falls as the other rows' tau / (1 + tau Vh) rise, to first order.
+
+        None where that would cost more than the factorisations that it spares.
+        """
+        return None
 
     @abstractmethod
     def log_correlation(self) -> float:

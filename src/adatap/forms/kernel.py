@@ -1,6 +1,9 @@
 """The kernel form: n^3 for n rows. The kernel may be singular and is never inverted."""
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from adatap.forms.base import EMPTY, Form, Gaussian, Shifts, Sites
 from adatap.numerics.arrays import Array
@@ -88,6 +91,19 @@ class KernelGaussian(Gaussian):
 
     def row_cavities(self) -> Array:
         return self.system.cavity_variance
+
+    def row_response(self) -> Callable[[Array], Array] | None:
+        """The product with (A_kl / (A_kk A_ll))^2, off the diagonal; only in float32."""
+        root = self.system.factor.inverse_root
+        if not (self.rough and isinstance(root, np.ndarray)):
+            return None
+        # In units of the cavities' deviations, so that the squares stay within float32.
+        widths = self.system.cavity_variance
+        scale = 1 / (self.system.inverse_diagonal * np.sqrt(widths))
+        squares, _ = lapack.slauum(root * scale.astype(np.float32), lower=1, overwrite_c=1)
+        np.square(squares, out=squares)
+        np.fill_diagonal(squares, 0)
+        return lambda rise: widths * blas.ssymv(1.0, squares, widths * rise, lower=1)
 
     def log_correlation(self) -> float:
         return self.system.factor.log_correlation

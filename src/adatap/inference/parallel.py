@@ -1,5 +1,7 @@
 """The parallel scheme: every site at once, with as few factorisations as possible."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from adatap.inference.evidence import adaptive_solution
@@ -18,6 +20,7 @@ _REFINE_SIZE = 100  # a factorisation this large costs many products
 _REFINE_ABOVE = 1e-8
 _TALL = 200  # rows for each variable
 _REFINE_TALL_ABOVE = 1e-4
+_FOLLOW_BELOW = 0.2  # the cavity variances' response is worked out once, this near the end
 _MIX_BELOW = 0.2  # further out, plain steps do better on a log-concave model
 
 
@@ -52,6 +55,8 @@ class Parallel(Scheme[Iterate]):
         self._rough = accelerated and equations.form.size >= _ROUGH_SIZE and not exact
         self._target: tuple[Iterate, Cavities] | None = None
         self._convex = accelerated and equations.model._log_concave
+        self._follows = self._convex and not equations.rows.repeated
+        self._response: Callable[[Array], Array] | None = None
         self._error = self._previous = np.inf
 
     def start(self) -> Iterate | None:
@@ -75,12 +80,7 @@ class Parallel(Scheme[Iterate]):
     def step(self, state: Iterate, damping: float) -> Iterate | None:
         retry = self._target is not None and self._target[0] is state
         if self._target is None or not retry:
-            least = _REFINE_TALL_ABOVE if self._tall else _REFINE_ABOVE
-            refine = self._refining and not state.stiffness and state.residual > least
-            target, memory = state.found, 3 if self._tall else 8
-            if refine:
-                target = refined(self.equations, state, self._strength, memory)
-            self._target = state, target
+            self._target = state, self._aim(state)
         given, stiffness = self._moved(state, self._target[1], damping, retry)
         self._rough = self._rough and state.residual > _ROUGH_UNTIL
         following = self._evaluate(given, stiffness, state)
@@ -88,12 +88,26 @@ class Parallel(Scheme[Iterate]):
             self._rough = self._rough and following.residual > 0.1  # rounding may be the cause
         return following
 
+    def _aim(self, state: Iterate) -> Cavities:
+        """The best cavities that this state's factorisation can give."""
+        least = _REFINE_TALL_ABOVE if self._tall else _REFINE_ABOVE
+        if not self._refining or state.stiffness or state.residual <= least:
+            return state.found
+        if self._response is None and self._follows and 1e-4 < state.residual < _FOLLOW_BELOW:
+            self._response = state.gaussian.row_response()
+        memory = 3 if self._tall else 8
+        return refined(self.equations, state, self._strength, memory, self._response)
+
     def _moved(
         self, state: Iterate, target: Cavities, damping: float, retry: bool
     ) -> tuple[Cavities, float]:
         """A step towards the target, mixed with earlier ones while they keep improving."""
         far = state.residual > _MIX_BELOW and not state.stiffness
-        quick = self._tall and not state.stiffness and state.residual < self._previous / 5
+        quick = (
+            (self._tall or self._response)
+            and not state.stiffness
+            and state.residual < self._previous / 5
+        )
         self._previous = state.residual
         if self._convex and (far or quick) and damping == 1:
             return target, 0.0

@@ -171,7 +171,8 @@ def _column_squares(matrix: Array, split: int) -> Array:
     if split < len(matrix):
         rest = matrix[split:]
         return _column_squares(matrix[:split], split) - _column_squares(rest, len(rest))
-    return np.einsum("ij,ij->j", matrix, matrix)
+    # Summed in float32, the rounding would cost the solver one more factorisation.
+    return np.einsum("ij,ij->j", matrix, matrix, dtype=np.float64)
 
 
 def _off_diagonal_squares(triangle: Array, split: int) -> Array:
@@ -180,4 +181,4 @@ def _off_diagonal_squares(triangle: Array, split: int) -> Array:
     np.fill_diagonal(triangle, 0)
     squares = _column_squares(triangle, split)
     np.fill_diagonal(triangle, diagonal)
-    return squares.astype(np.float64)
+    return squares
