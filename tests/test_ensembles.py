@@ -50,7 +50,7 @@ def test_equality():
         (lambda: SK(-1), "beta"),
         (lambda: Hopfield(0.5, 2).r(0.5), r"\[0, 0.5\)"),
         (lambda: SK(1).g(0.5, 4), "derivative"),
-        (lambda: SK(1).sample(0), "positive integer"),
+        (lambda: SK(1).sample(0), "n must be an integer of at least 1"),
         (lambda: Spectrum(np.eye(2)), "vector"),
         (lambda: IID(couplings=np.eye(2)), "couplings"),
     ],

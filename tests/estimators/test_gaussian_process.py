@@ -248,3 +248,38 @@ def test_early_stop_warns_and_a_warm_start_continues():
 def test_bad_input_is_refused_by_name(model, changes, message):
     with pytest.raises(ValueError, match=message):
         model.fit(**{"X": X, "y": LABELS} | changes)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"n_inducing": 8},
+        {"kernel": KERNEL + k.WhiteKernel(0.1), "optimizer": None},
+        {"kernel": KERNEL, "alpha": np.linspace(0.1, 0.3, 30), "normalize_y": True},
+        {"kernel": KERNEL, "alpha": np.linspace(0.1, 0.3, 30), "likelihood": "gaussian"},
+    ],
+)
+def test_leave_one_out_has_an_entry_for_each_row_whatever_its_weight(options):
+    weights, offsets = np.arange(30) % 3, np.linspace(-1, 1, 30)
+    model = Regressor(**options).fit(X, Y, weights, offsets)
+    loo, unseen = model.loo_, weights == 0
+    mean, std = model.predict(X, return_std=True, offset=offsets)
+    noise = options.get("alpha", 0) * (model._amplitude if "normalize_y" in options else 1)
+    expected = stats.norm.logpdf(Y, mean, np.sqrt(std**2 + noise))
+    assert_allclose(loo.log_density[unseen], expected[unseen], atol=1e-6)
+    assert_allclose(loo.weights, weights)
+    assert_allclose(loo.elpd, model.posterior_.loo.elpd)
+    assert loo.unreliable.shape == (30,)
+
+
+@pytest.mark.parametrize("multi_class", ["one_vs_rest", "one_vs_one"])
+def test_a_classifier_scores_rows_of_weight_zero_as_new_ones(multi_class):
+    weights, labels = np.arange(30) % 4, np.array(list("abc"))[Y.argsort().argsort() // 10]
+    model = Classifier(KERNEL, optimizer=None, multi_class=multi_class).fit(X, labels, weights)
+    own = (labels != "a") | (multi_class == "one_vs_rest")
+    positive, unseen = labels[own] == "c", weights[own] == 0
+    binary = Classifier(KERNEL, optimizer=None).fit(X[own], positive, weights[own])
+    expected = binary.predict_log_proba(X[own])[np.arange(own.sum()), positive.astype(int)]
+    assert_allclose(model.loo_[2].log_density[unseen], expected[unseen], atol=1e-5)
+    assert_allclose(model.loo_[2].weights, weights[own])

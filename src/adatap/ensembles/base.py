@@ -1,12 +1,13 @@
 """What every ensemble of couplings shares."""
 
 from abc import ABC, abstractmethod
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from adatap.numerics.arrays import Array
+from adatap.numerics.counts import check_count
 
 
 class Ensemble(ABC):
@@ -44,8 +45,7 @@ class Ensemble(ABC):
 
     def sample(self, n: int, *, seed: Any = None) -> Array:
         """A symmetric n x n matrix of couplings with a zero diagonal."""
-        if not isinstance(n, Integral) or n < 1:
-            raise ValueError(f"n must be a positive integer, not {n!r}")
+        check_count(n, "n")
         upper = np.triu(self._draw(int(n), np.random.default_rng(seed)), 1)
         return upper + upper.T
 

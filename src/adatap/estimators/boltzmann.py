@@ -1,7 +1,7 @@
 """A fully visible Boltzmann machine, with scikit-learn's interface."""
 
 import warnings
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from adatap.learning.boltzmann import Settings, fit_machine
 from adatap.learning.boltzmann_conditional import Conditional, condition
 from adatap.learning.boltzmann_sampling import draw
 from adatap.numerics.arrays import Array
+from adatap.numerics.counts import check_count
 
 
 class BoltzmannMachine(DensityMixin, BaseEstimator):
@@ -97,8 +98,8 @@ class BoltzmannMachine(DensityMixin, BaseEstimator):
     def sample(self, n_samples: int = 1, *, n_sweeps: int = 50, random_state: Any = None) -> Array:
         """Rows in the data's coding, after `n_sweeps` of annealing and as many Gibbs sweeps."""
         check_is_fitted(self, "couplings_")
-        _require_count(n_samples, "n_samples")
-        _require_count(n_sweeps, "n_sweeps")
+        check_count(n_samples, "n_samples")
+        check_count(n_sweeps, "n_sweeps")
         rng = _generator(self.random_state if random_state is None else random_state)
         spins = draw(self.couplings_, self.fields_, n_samples, n_sweeps, rng)
         return self.values_[(spins > 0).astype(int)]
@@ -117,7 +118,7 @@ class BoltzmannMachine(DensityMixin, BaseEstimator):
             raise ValueError(f"tol must be a positive number, not {self.tol!r}")
         if not isinstance(self.refine, bool | np.bool_):
             raise ValueError(f"refine must be True or False, not {self.refine!r}")
-        _require_count(self.max_iter, "max_iter")
+        check_count(self.max_iter, "max_iter")
         return Settings(float(self.regularization), self.refine, float(self.tol), self.max_iter)
 
     def _spins(self, X: Any, *, reset: bool = False) -> tuple[Array, Array]:
@@ -158,11 +159,6 @@ def _coding(X: Any, data: Array) -> Array:
         return np.array([-1, 1])
     dtypes = X.dtypes if hasattr(X, "iloc") else [np.asarray(X).dtype]
     return np.array([0, 1], dtype=bool if all(each.kind == "b" for each in dtypes) else int)
-
-
-def _require_count(value: Any, name: str) -> None:
-    if not (isinstance(value, Integral) and int(value) >= 1):
-        raise ValueError(f"{name} must be a positive integer, not {value!r}")
 
 
 def _generator(random_state: Any) -> np.random.Generator:

@@ -1,7 +1,7 @@
 """Independent component analysis with sensor noise."""
 
 import warnings
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from adatap.estimators.inputs import checked_features
 from adatap.learning.ica import learn_mixture
 from adatap.learning.ica_sources import Mixture, Sources, infer_sources
 from adatap.numerics.arrays import Array
+from adatap.numerics.counts import check_count
 
 _SOLVER = {"tol": 1e-7, "max_iter": 300}
 
@@ -153,12 +154,10 @@ class BayesianICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return sources
 
     def _check_options(self) -> None:
-        counts = {"n_init": self.n_init, "max_iter": self.max_iter}
+        check_count(self.n_init, "n_init")
+        check_count(self.max_iter, "max_iter")
         if self.n_components is not None:
-            counts["n_components"] = self.n_components
-        for name, value in counts.items():
-            if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
-                raise ValueError(f"{name} must be a positive integer, but it is {value!r}")
+            check_count(self.n_components, "n_components")
         if not isinstance(self.tol, Real) or not 0 < self.tol < np.inf:
             raise ValueError(f"tol must be a positive number, but it is {self.tol!r}")
         if self.noise not in ("separate", "shared"):

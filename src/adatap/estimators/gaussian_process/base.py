@@ -89,6 +89,14 @@ class GaussianProcess(BaseEstimator):
             mean[block], variance[block] = posterior.predict(cross, prior)
         return mean, variance
 
+    def _scored(
+        self, given: Likelihood, fitted: Likelihood, targets: Array, mean: Array, variance: Array
+    ) -> Array:
+        """The latent moments and log density of unseen rows, whose own likelihood is `given`."""
+        values = fitted.get_params()
+        likelihood = given._with(**{name: values[name] for name in self._likelihood_bounds})
+        return np.array([mean, variance, likelihood.response(targets, mean, variance)[0]])
+
     def _seen(self, points: Any) -> Any:
         """Points as the kernel sees them."""
         return points if self._shift is None else (points - self._shift) * self._gain

@@ -12,22 +12,25 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from adatap import likelihoods
+from adatap.estimators.attributes import listed, one_or_list
 from adatap.estimators.convergence import report_convergence
 from adatap.estimators.factors import LABEL_LIKELIHOODS, NAMES, resolve_factor
 from adatap.estimators.gaussian_process.base import GaussianProcess, Plan, checked_theta
 from adatap.estimators.gaussian_process.inputs import (
-    check_count,
     check_options,
     checked_offsets,
     checked_points,
     weighted_rows,
 )
+from adatap.estimators.gaussian_process.loo import Given, by_input_row
+from adatap.estimators.inputs import checked_rows
 from adatap.estimators.predictive import class_log_probabilities, one_against_rest
 from adatap.learning.inducing import evidence_of, latent_loo
 from adatap.learning.kernel_evidence import KernelData, KernelFit
 from adatap.learning.kernel_search import search
 from adatap.model import KernelModel
 from adatap.numerics.arrays import Array
+from adatap.numerics.counts import check_count
 
 _LOGISTIC_NOISE = 8 / np.pi  # gives the probit curve the logistic's slope at zero
 _LATENT_SPREAD = 3.0  # of a typical fit, for trial starts
@@ -95,19 +98,21 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
         points = checked_points(self, X, self.kernel, reset=True)
         check_consistent_length(points, y)
         check_classification_targets(y)
-        rows, weights = weighted_rows(self, sample_weight, len(y))
+        counts = checked_rows(sample_weight, None, len(y))[0]
+        rows, weights = weighted_rows(self, counts)
         classes, codes = np.unique(y[rows], return_inverse=True)
         if len(classes) < 2:
             raise ValueError(f"y must have 2 or more classes, but it has one class: {classes[0]}")
         self.classes_, self.n_classes_ = classes, len(classes)
-        offsets = self._offsets(offset, len(y))[rows]
+        offsets = self._offsets(offset, len(y))
         likelihood.check(len(y))
         self._keep_points(points, rows, weights)
         tasks = self._tasks(codes)
         plan = self._plan(likelihood.take(rows, len(y)), 1.0, held=False, fits=len(tasks))
-        fits = self._fit_tasks(plan, tasks, offsets, weights)
+        fits = self._fit_tasks(plan, tasks, offsets[rows], weights)
         self._subsets = [subset for subset, _ in tasks]
         self._store(fits)
+        self._store_loo(Given(points, y, counts, offsets, likelihood), rows)
         checks = [report_convergence(f.posteriors[0], f.converged, self.tol) for f in fits]
         self.converged_ = all(checks)
         return self
@@ -173,7 +178,7 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
     def summary(self) -> pd.DataFrame:
         """Each hyperparameter's value and bounds; past two classes, for each binary fit."""
         check_is_fitted(self)
-        fits = zip(self._binary_fits(), _listed(self.likelihood_), strict=True)
+        fits = zip(self._binary_fits(), listed(self.likelihood_), strict=True)
         tables = [self._table(kernel, likelihood) for (kernel, _, _), likelihood in fits]
         if len(tables) == 1:
             return tables[0]
@@ -219,7 +224,7 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
     ) -> list[KernelFit]:
         points, jobs = self._seen(self.X_train_), []
         optimizer = self.optimizer if callable(self.optimizer) else None
-        earlier = _listed(getattr(self, "posterior_", [])) if self.warm_start else []
+        earlier = listed(getattr(self, "posterior_", [])) if self.warm_start else []
         inducing = self._inducing()
         dense = inducing is None
         shapes = [(dense, len(rows), len(rows if dense else inducing)) for rows, _ in tasks]
@@ -237,22 +242,41 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
         return Parallel(n_jobs=self.n_jobs if len(jobs) > 1 else 1)(jobs)
 
     def _store(self, fits: list[KernelFit]) -> None:
-        def each(values: list[Any]) -> Any:
-            return values if len(values) > 1 else values[0]
-
         kernels, posteriors = [f.kernel for f in fits], [f.posteriors[0] for f in fits]
         self.kernel_ = CompoundKernel(kernels) if len(fits) > 1 else kernels[0]
-        self.posterior_, self.likelihood_ = each(posteriors), each([f.likelihood for f in fits])
-        self.log_evidence_ = each([posterior.log_z for posterior in posteriors])
-        self.loo_ = each([latent_loo(posterior) for posterior in posteriors])
+        self.posterior_, self.likelihood_ = (
+            one_or_list(posteriors),
+            one_or_list([f.likelihood for f in fits]),
+        )
+        self.log_evidence_ = one_or_list([posterior.log_z for posterior in posteriors])
         self.log_marginal_likelihood_value_ = float(np.mean(self.log_evidence_))
+
+    def _store_loo(self, given: Given, rows: Array) -> None:
+        """One against one, a fit has entries for the rows of its two classes only."""
+        loos, size = [], len(given.targets)
+        fits = zip(self._binary_fits(), self._subsets, listed(self.likelihood_), strict=True)
+        for (kernel, posterior, training), subset, fitted in fits:
+            held, own = rows[subset], np.arange(size)
+            if self._pairwise:
+                own = own[np.isin(given.targets, given.targets[held])]
+            unseen, scored = own[given.weights[own] == 0], np.empty((3, 0))
+            if len(unseen):
+                positive = given.targets[held[posterior.model.targets.argmax()]]
+                signs = np.where(given.targets[unseen] == positive, 1.0, -1.0)
+                points = self._seen(given.points[unseen])
+                mean, variance = self._latent(posterior, kernel, training, points)
+                factors = given.likelihood.take(unseen, size), fitted
+                scored = self._scored(*factors, signs, mean + given.offsets[unseen], variance)
+            places = np.searchsorted(own, held)
+            loos.append(by_input_row(latent_loo(posterior), places, given.weights[own], scored))
+        self.loo_ = one_or_list(loos)
 
     def _binary_fits(self) -> list[tuple[Any, Any, Any]]:
         """The kernel, posterior and training points of each."""
         kernels = self.kernel_.kernels if self.n_classes_ > 2 else [self.kernel_]
         points = self._seen(self.X_train_)
         subsets = (points[rows] for rows in self._subsets)
-        return list(zip(kernels, _listed(self.posterior_), subsets, strict=True))
+        return list(zip(kernels, listed(self.posterior_), subsets, strict=True))
 
     def _latents(self, X: Any, offset: Any) -> list[tuple[Array, Array]]:
         points = self._new_points(X, self.kernel_)
@@ -261,9 +285,5 @@ class GaussianProcessClassifier(ClassifierMixin, GaussianProcess):
         return [(mean + offsets, variance) for mean, variance in moments]
 
     def _binary_log_probabilities(self, X: Any, offset: Any) -> list[Array]:
-        pairs = zip(_listed(self.likelihood_), self._latents(X, offset), strict=True)
+        pairs = zip(listed(self.likelihood_), self._latents(X, offset), strict=True)
         return [class_log_probabilities(likelihood, *moments) for likelihood, moments in pairs]
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]

@@ -1,7 +1,6 @@
 """Checks of what the Gaussian process estimators are given."""
 
 from collections.abc import Iterable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from adatap.learning.kernel_search import theta_names
 from adatap.likelihoods import Likelihood, Probit
 from adatap.model.checks import checked_vector
 from adatap.numerics.arrays import Array
+from adatap.numerics.counts import check_count
 
 
 def check_options(estimator: Any) -> None:
@@ -33,12 +33,6 @@ def check_options(estimator: Any) -> None:
         check_count(estimator.n_inducing, "n_inducing", 1)
         if estimator.inducing_points is not None:
             raise ValueError("give n_inducing or inducing_points, not both")
-
-
-def check_count(value: Any, name: str, least: int) -> None:
-    """Refuse anything but an integer from `least` on."""
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, but it is {value!r}")
 
 
 def checked_points(estimator: Any, X: Any, kernel: Kernel | None, *, reset: bool) -> Any:
@@ -77,21 +71,12 @@ def checked_offsets(offset: Any, size: int) -> Array:
     return checked_vector(0 if offset is None else offset, "offset", size, "row")
 
 
-def weighted_rows(
-    estimator: Any, sample_weight: Any, size: int, *, jitter: bool = False
-) -> tuple[Array, Array]:
+def weighted_rows(estimator: Any, weights: Array, *, jitter: bool = False) -> tuple[Array, Array]:
     """The rows that the model holds, and their weights.
 
     Copies of a weighted row share one latent value, which white noise in the kernel would
     not: there the rows are repeated. Through inducing points each copy has its own noise.
     """
-    given = 1 if sample_weight is None else sample_weight
-    weights = checked_vector(given, "sample_weight", size, "row")
-    if weights.min() < 0:
-        row = weights.argmin()
-        raise ValueError(f"sample_weight must not be negative, but row {row} has {weights[row]:g}")
-    if not weights.any():
-        raise ValueError("sample_weight is zero for every row, so there is nothing to fit")
     kernel = estimator.kernel
     dense = estimator.n_inducing is None and estimator.inducing_points is None
     white = kernel is not None and any(isinstance(k, WhiteKernel) for k in leaves(kernel))
@@ -103,7 +88,7 @@ def weighted_rows(
             "likelihood. Leave the noise to the likelihood, which takes any weights"
         )
     require_kernel_memory(int(weights.sum()), WhiteKernel(), learning=False)
-    rows = np.repeat(np.arange(size), weights.astype(int))
+    rows = np.repeat(np.arange(len(weights)), weights.astype(int))
     return rows, np.ones(len(rows))
 
 

@@ -11,15 +11,16 @@ from sklearn.gaussian_process.kernels import RBF
 from sklearn.utils import check_random_state
 
 from adatap import likelihoods
+from adatap.estimators.attributes import listed, one_or_list
 from adatap.estimators.convergence import report_convergence
 from adatap.estimators.gaussian_process.base import GaussianProcess, checked_theta
 from adatap.estimators.gaussian_process.inputs import (
-    check_count,
     check_options,
     checked_offsets,
     checked_points,
     weighted_rows,
 )
+from adatap.estimators.gaussian_process.loo import Given, by_input_row
 from adatap.estimators.gaussian_process.targets import (
     LOCATION_SCALE,
     checked_alpha,
@@ -29,12 +30,14 @@ from adatap.estimators.gaussian_process.targets import (
     target_covariance,
     target_draws,
 )
+from adatap.estimators.inputs import checked_rows
 from adatap.estimators.predictive import target_interval, target_mean, target_std
 from adatap.learning.inducing import Basis, evidence_of, latent_loo
 from adatap.learning.kernel_evidence import KernelData, KernelFit
 from adatap.learning.kernel_gradients import expand
 from adatap.learning.kernel_search import search
 from adatap.numerics.arrays import Array
+from adatap.numerics.counts import check_count
 from adatap.numerics.memory import require_memory
 
 
@@ -100,8 +103,10 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
         size, likelihood = len(points), chosen_likelihood(self.likelihood)
         outputs, alpha = checked_outputs(self, y, likelihood, size), checked_alpha(self, size)
         jitter = alpha is not None and self.likelihood is not None
-        rows, weights = weighted_rows(self, sample_weight, size, jitter=jitter)
-        outputs, offsets = [y[rows] for y in outputs], checked_offsets(offset, size)[rows]
+        counts, offsets = checked_rows(sample_weight, offset, size)
+        given, all_alpha = Given(points, outputs, counts, offsets, likelihood), alpha
+        rows, weights = weighted_rows(self, counts, jitter=jitter)
+        outputs, offsets = [y[rows] for y in outputs], offsets[rows]
         alpha = alpha[rows] if np.ndim(alpha) else alpha
         self._keep_points(points, rows, weights)
         normalised = bool(self.normalize_y) or self.kernel is None
@@ -109,9 +114,10 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
         self._centres, self._units, self._amplitude = scales[:3]
         self._jitter, self._known_noise = alpha if jitter else 0.0, alpha is not None and not jitter
         if self._known_noise:
-            likelihood = likelihoods.Gaussian(alpha * self._amplitude)
+            likelihood = likelihoods.Gaussian(all_alpha * self._amplitude)
         else:
-            likelihood = chosen_likelihood(self.likelihood, scales.spread).take(rows, size)
+            likelihood = chosen_likelihood(self.likelihood, scales.spread)
+        given, likelihood = given._replace(likelihood=likelihood), likelihood.take(rows, size)
         plan = self._plan(likelihood, scales.spread, held=self._known_noise, fits=len(outputs))
         data = self._data(
             [y / unit for y, unit in zip(outputs, self._units, strict=True)],
@@ -122,6 +128,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
         optimizer = self.optimizer if callable(self.optimizer) else None
         fit = search(evidence, scales.size, self._restarts(evidence), optimizer)
         self._store(fit, outputs, weights.sum())
+        self._store_loo(given, rows, all_alpha if jitter else 0.0)
         worst = max(fit.posteriors, key=lambda posterior: not posterior.converged)
         self.converged_ = report_convergence(worst, fit.converged, self.tol)
         return self
@@ -207,8 +214,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
         return self
 
     def _posteriors(self) -> list[Any]:
-        posterior = self._fitted().posterior_
-        return posterior if isinstance(posterior, list) else [posterior]
+        return listed(self._fitted().posterior_)
 
     def _data(self, targets: list[Array], offsets: list[Array], weights: Array) -> KernelData:
         points = self._seen(self.X_train_)
@@ -217,9 +223,7 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
 
     def _store(self, fit: KernelFit, outputs: list[Array], count: float) -> None:
         self.kernel_, self.likelihood_, posteriors = fit[:3]
-        loos = [latent_loo(p)._in_units(u) for p, u in zip(posteriors, self._units, strict=True)]
-        self.posterior_: Any = posteriors if len(outputs) > 1 else posteriors[0]
-        self.loo_ = loos if len(outputs) > 1 else loos[0]
+        self.posterior_ = one_or_list(posteriors)
         self.log_evidence_ = fit.log_z - count * float(np.log(self._units).sum())
         self.log_marginal_likelihood_value_ = self.log_evidence_
         scale = 1.0
@@ -232,6 +236,22 @@ class GaussianProcessRegressor(MultiOutputMixin, RegressorMixin, GaussianProcess
         self.y_train_ = self._joined(outputs, power=0)
         forces: list[Any] = [posterior._solution.row_force for posterior in posteriors]
         self.alpha_ = self._joined(forces, power=0) * np.sqrt(self._amplitude)
+
+    def _store_loo(self, given: Given, rows: Array, jitter: Any) -> None:
+        loos, unseen, size = [], np.flatnonzero(given.weights == 0), len(given.weights)
+        outputs = zip(self._posteriors(), given.targets, self._centres, self._units, strict=True)
+        for posterior, y, centre, unit in outputs:
+            scored = np.empty((3, 0))
+            if len(unseen):
+                points = self._seen(self.X_train_), self._seen(given.points[unseen])
+                mean, variance = self._latent(posterior, self.kernel_, *points, self._amplitude)
+                mean = mean + (centre + given.offsets[unseen]) / unit
+                variance = variance + self._amplitude * np.broadcast_to(jitter, size)[unseen]
+                factors = given.likelihood.take(unseen, size), self.likelihood_
+                scored = self._scored(*factors, y[unseen] / unit, mean, variance)
+            loo = by_input_row(latent_loo(posterior), rows, given.weights, scored)
+            loos.append(loo._in_units(unit))
+        self.loo_ = one_or_list(loos)
 
     def _noise(self) -> likelihoods.Likelihood:
         """The likelihood of a new row."""

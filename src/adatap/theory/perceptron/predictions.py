@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array
+from adatap.numerics.counts import check_count
 from adatap.theory.averages import average
 from adatap.theory.overlaps import TwoPoint, limit_gap
 from adatap.theory.perceptron.equations import features
@@ -77,12 +76,7 @@ def perceptron_overlaps(alpha: float, likelihood: Likelihood, steps: int) -> Per
     Odd and even n form separate chains, so the overlaps zigzag. They tend to q and r exactly when
     the de Almeida-Thouless number is at most 1, provided that (q, r) is unique.
     """
-    check_steps(steps)
+    check_count(steps, "steps")
     solution = gardner(alpha, likelihood)
     weights, rows = GapMaps(solution).gaps(steps)
     return PerceptronOverlaps(solution.overlap - weights, solution.r - rows, solution)
-
-
-def check_steps(steps: Any) -> None:
-    if isinstance(steps, bool) or not isinstance(steps, Integral) or int(steps) < 1:
-        raise ValueError(f"steps must be a whole number, at least 1, but is {steps!r}")

@@ -10,10 +10,11 @@ from scipy.sparse.linalg import LinearOperator
 
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array, finite_array, read_only
+from adatap.numerics.counts import check_count
 from adatap.numerics.products import product
 from adatap.theory.overlaps import gamma_recursion
 from adatap.theory.perceptron.formula import Gardner, gardner
-from adatap.theory.perceptron.predictions import GapMaps, check_steps
+from adatap.theory.perceptron.predictions import GapMaps
 from adatap.theory.projections import gram_schmidt, projected
 
 _LARGE = 2500  # entries enough to measure their mean square to 3%
@@ -106,7 +107,7 @@ def perceptron_iteration(design: Any, likelihood: Likelihood, steps: int) -> Per
     alpha = M/N throughout. A step costs two products with X.
     """
     design = _checked_design(design)
-    check_steps(steps)
+    check_count(steps, "steps")
     n_rows, n_weights = design.shape
     solution = gardner(n_rows / n_weights, likelihood)
     m, rho = np.zeros((steps + 1, n_weights)), np.zeros((steps + 1, n_rows))

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
 
 import numpy as np
 
 from adatap.numerics.arrays import Array, read_only
+from adatap.numerics.counts import check_count
 from adatap.theory.overlaps import TwoPoint, gamma_recursion, limit_gap
 from adatap.theory.sk.phases import checked_point, sk_phase_diagram
 
@@ -72,8 +72,7 @@ class SKPrediction:
 def sk_prediction(beta: float, field: float, steps: int = 0) -> SKPrediction:
     """The exact large-N behaviour of `sk_iteration` (Bolthausen 2017), with no matrix."""
     beta, field = checked_point(beta, field)
-    if isinstance(steps, bool) or not isinstance(steps, Integral) or steps < 0:
-        raise ValueError(f"steps must be an integer >= 0, not {steps!r}")
+    check_count(steps, "steps", 0)
     point = sk_phase_diagram(beta, field)
     values = map(float, (point.overlap, point.at_number, point.magnetization))
     return SKPrediction(beta, field, int(steps), *values)

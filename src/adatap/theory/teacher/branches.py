@@ -1,12 +1,13 @@
 """Learning from a teacher at large N: state evolution and its fixed points."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array
+from adatap.numerics.counts import check_count
 from adatap.priors import Prior
 from adatap.theory.teacher.step import Evolution, State
 
@@ -68,8 +69,7 @@ def state_evolution(
 ) -> StateEvolution:
     """The course of undamped message passing, in the setting of `teacher_student`."""
     _check_alpha(alpha)
-    if not isinstance(steps, Integral) or steps < 0:
-        raise ValueError(f"steps must be a whole number, zero or more, not {steps!r}")
+    check_count(steps, "steps", 0)
     evolution = Evolution(prior, likelihood, teacher_prior, teacher_likelihood)
     states = [evolution.start(informed)]
     for _ in range(steps):
