@@ -65,7 +65,9 @@ def test_hard_and_frozen_problems_converge_beside_easy_ones():
         truth = exact(batch[i].model)
         assert_allclose(batch.mean[i], truth.mean, atol=2e-3)
         assert_allclose(batch.log_z[i], truth.log_z, atol=2e-3)
-    assert batch[-1].diagnose().reasons
+    verdicts = batch.diagnose()
+    assert verdicts[0].reliable
+    assert not all(verdict.reliable for verdict in verdicts)
 
 
 def test_early_stop_warns_once_and_a_warm_start_goes_on():

@@ -12,6 +12,7 @@ from adatap.forms import Sites
 from adatap.forms.base import EMPTY
 from adatap.forms.stacked import apply, diagonals
 from adatap.inference.batch_equations import StackEquations, StackState
+from adatap.inference.diagnosis import Diagnosis
 from adatap.inference.driver import Outcome, Progress
 from adatap.inference.posterior import Posterior
 from adatap.inference.scheme import Solution
@@ -122,6 +123,10 @@ class BatchPosterior:
     def log_z_correction(self) -> Array:
         """The estimate of the error of each `log_z`, to be added."""
         return np.array([posterior.log_z_correction() for posterior in self])
+
+    def diagnose(self, *, seed: Any = 0) -> list[Diagnosis]:
+        """The verdict on each problem, found one by one."""
+        return [posterior.diagnose(seed=seed) for posterior in self]
 
     def __repr__(self) -> str:
         return f"<BatchPosterior: {len(self)} problems, {self.converged.sum()} converged>"

@@ -73,7 +73,8 @@ def _row_strengths(couplings: Couplings) -> Array:
 
 def _prior_start(model: Model, variables: VariableFactors) -> Cavities:
     zero = np.zeros(model.n_variables)
-    start = Cavities(model.fields, zero)
+    # Rows may oppose strong fields, and cannot move a variable that those have frozen.
+    start = Cavities(model.fields if model.design is None else zero, zero)
     if model.couplings is None and model.design is None:
         return start
     if variables.tilt(start) is not None:
