@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test lint setup
+.PHONY: bench demo docs test lint setup
 
 demo: setup
 	$(BIN)/adatap fit --example breast-cancer
@@ -11,11 +11,21 @@ demo: setup
 test: setup
 	$(BIN)/python -m pytest
 
+docs: setup
+	$(UV) run --quiet --locked --group docs mkdocs build --strict
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy src
 	$(BIN)/lint-imports
+
+# The peers get an environment of their own. Some rows only: make bench ROWS="probit ising"
+bench: $(UV)
+	$(UV) venv --quiet --allow-existing --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')" .bench
+	$(UV) pip install --quiet --compile-bytecode --python .bench \
+	  --requirement benchmarks/race/peers.txt --editable .
+	@.bench/bin/python benchmarks/race $(ROWS)
 
 # --inexact keeps packages that were installed beside the locked ones.
 setup: $(UV)
