@@ -42,7 +42,7 @@ def graph_of(model: Model, values: Array, log_mass: Array, diagonal: Array) -> G
     """The graph of a model whose prior has these atoms, one column a variable."""
     size = model.n_variables
     couplings = coo_array((size, size)) if model.couplings is None else model.couplings
-    edges = triu(couplings, k=1, format="coo")
+    edges = triu(coo_array(couplings), k=1, format="coo")
     require_memory(
         8.0 * edges.nnz * len(values) * (5 * len(values) + 16),
         f"belief propagation on {edges.nnz:,} edges with {len(values)} values a variable",
