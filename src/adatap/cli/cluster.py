@@ -77,14 +77,14 @@ def _summary(estimator: Any, record: dict[str, Any]) -> dict[str, Any]:
         model = posterior.model
         total = model._blocks.total(model._map(_dispersion, posterior._state.swept), float)
         loo["dispersion"] = float(total / model._total_weight)
-        parts._check_dispersion(loo["dispersion"])
+        parts.check_dispersion(loo["dispersion"])
     summary = record | {key: estimator.table_[key] for key in ("model", "prior", "kernel", "fixed")}
-    summary |= parts._outcome(estimator) | {"diagnosis": diagnosis(estimator), "loo": loo}
+    summary |= parts.outcome_of(estimator) | {"diagnosis": diagnosis(estimator), "loo": loo}
     # Two rows with the columns' deviations, which is all that the table of coefficients reads.
     spread = pd.DataFrame(np.outer([-1, 1], estimator._scales), columns=estimator.feature_names_in_)
     data: Any = SimpleNamespace(features=spread)
-    summary["parameters"] = parts._parameters(estimator)
-    return summary | parts._coefficients(estimator, data)
+    summary["parameters"] = parts.parameters_of(estimator)
+    return summary | parts.coefficients_of(estimator, data)
 
 
 def _dispersion(block: Any, swept: Any) -> float:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from adatap.cli.dataset import Dataset
+from adatap.estimators import TAPClassifier, TAPRegressor
 from adatap.estimators.factors import default_factors
-from adatap.estimators.linear import TAPClassifier, TAPRegressor
 from adatap.formats.tables.table import fold
 
 

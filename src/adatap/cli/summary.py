@@ -7,7 +7,8 @@ import numpy as np
 
 from adatap.cli.dataset import Dataset
 from adatap.cli.scores import dispersion, misclassified, row_scores, total_and_error
-from adatap.cli.verdict import diagnosis, each, flagged_rows
+from adatap.cli.verdict import diagnosis, flagged_rows
+from adatap.estimators.attributes import listed
 
 _OVERDISPERSED = 2.0
 
@@ -22,16 +23,16 @@ def summarise(estimator: Any, data: Dataset, n_refitted: int = 0) -> dict[str, A
         loo["errors"] = misclassified(estimator, data.targets)
     if data.record["kind"] == "counts":
         loo["dispersion"] = dispersion(estimator, data.targets, weights)
-        _check_dispersion(loo["dispersion"])
-    outcome = _outcome(estimator)
+        check_dispersion(loo["dispersion"])
+    outcome = outcome_of(estimator)
     summary = data.record | {key: estimator.table_[key] for key in ("model", "prior", "kernel")}
     summary |= outcome | {"diagnosis": diagnosis(estimator), "loo": loo}
     summary["fixed"] = estimator.table_["fixed"]
     estimator.table_ |= outcome | {"scores": scores, "row_weights": weights}
-    return summary | {"parameters": _parameters(estimator)} | _coefficients(estimator, data)
+    return summary | {"parameters": parameters_of(estimator)} | coefficients_of(estimator, data)
 
 
-def _check_dispersion(ratio: float) -> None:
+def check_dispersion(ratio: float) -> None:
     if ratio > _OVERDISPERSED:
         warnings.warn(
             f"the counts vary {ratio:.1f} times as much as the Poisson model expects, so its "
@@ -40,8 +41,8 @@ def _check_dispersion(ratio: float) -> None:
         )
 
 
-def _outcome(estimator: Any) -> dict[str, Any]:
-    posteriors = each(estimator.posterior_)
+def outcome_of(estimator: Any) -> dict[str, Any]:
+    posteriors = listed(estimator.posterior_)
     status = "converged" if estimator.converged_ else "evidence search stopped short"
     return {
         "converged": bool(estimator.converged_),
@@ -51,12 +52,12 @@ def _outcome(estimator: Any) -> dict[str, Any]:
     }
 
 
-def _parameters(estimator: Any) -> dict[str, Any]:
+def parameters_of(estimator: Any) -> dict[str, Any]:
     """The hyperparameters under the names that --set takes; past two classes, a list of each."""
     found: dict[str, list[float]] = {}
     for kind in ("prior", "kernel", "likelihood"):
         part = getattr(estimator, f"{kind}_", [])
-        for one in each(getattr(part, "kernels", part)):
+        for one in listed(getattr(part, "kernels", part)):
             for name, value in one.get_params().items():
                 name = name.rsplit("__", 1)[-1].replace("constant_value", "variance")
                 if isinstance(value, int | float):
@@ -64,7 +65,7 @@ def _parameters(estimator: Any) -> dict[str, Any]:
     return {name: values if len(values) > 1 else values[0] for name, values in found.items()}
 
 
-def _coefficients(estimator: Any, data: Dataset) -> dict[str, Any]:
+def coefficients_of(estimator: Any, data: Dataset) -> dict[str, Any]:
     if not hasattr(estimator, "coef_"):
         return {"intercept": None, "coefficients": []}
     table = estimator.summary()

@@ -4,15 +4,12 @@ from typing import Any
 
 import numpy as np
 
-
-def each(value: Any) -> list[Any]:
-    """A fitted attribute as a list, which it is already past two classes."""
-    return value if isinstance(value, list) else [value]
+from adatap.estimators.attributes import listed, one_or_list
 
 
 def diagnosis(estimator: Any) -> dict[str, Any]:
     """The verdicts of all the estimator's fits as one; reliable only if each is."""
-    posteriors = each(estimator.posterior_)
+    posteriors = listed(estimator.posterior_)
     labels = [f"class {c}: " for c in estimator.classes_] if len(posteriors) > 1 else [""]
     verdicts = [(label, p.diagnose()) for label, p in zip(labels, posteriors, strict=True)]
     failed = [(label, verdict) for label, verdict in verdicts if not verdict.reliable]
@@ -30,13 +27,13 @@ def diagnosis(estimator: Any) -> dict[str, Any]:
 
 def flagged_rows(estimator: Any) -> int:
     """The number of rows whose leave-one-out score is unreliable in some fit."""
-    return int(np.any([loo.unreliable for loo in each(estimator.loo_)], axis=0).sum())
+    return int(np.any([loo.unreliable for loo in listed(estimator.loo_)], axis=0).sum())
 
 
 def refit_flagged_rows(estimator: Any) -> int:
     """Replace `loo_` by one with the flagged rows refitted, and count those that were mended."""
-    before, posteriors = flagged_rows(estimator), each(estimator.posterior_)
+    before, posteriors = flagged_rows(estimator), listed(estimator.posterior_)
     units = getattr(estimator, "_units", np.ones(len(posteriors)))
     loos = [p.refit_loo()._in_units(unit) for p, unit in zip(posteriors, units, strict=True)]
-    estimator.loo_ = loos if len(loos) > 1 else loos[0]
+    estimator.loo_ = one_or_list(loos)
     return before - flagged_rows(estimator)

@@ -6,12 +6,11 @@ from adatap.lazy import on_first_use
 
 if TYPE_CHECKING:
     from adatap.estimators.boltzmann import BoltzmannMachine
-    from adatap.estimators.gaussian_process import (
-        GaussianProcessClassifier,
-        GaussianProcessRegressor,
-    )
+    from adatap.estimators.gaussian_process.classifier import GaussianProcessClassifier
+    from adatap.estimators.gaussian_process.regressor import GaussianProcessRegressor
     from adatap.estimators.ica import BayesianICA
-    from adatap.estimators.linear import TAPClassifier, TAPRegressor
+    from adatap.estimators.linear.classifier import TAPClassifier
+    from adatap.estimators.linear.regressor import TAPRegressor
 
 __all__ = [
     "BayesianICA",
@@ -26,9 +25,9 @@ __all__ = [
 _HOMES = {
     "BayesianICA": "ica",
     "BoltzmannMachine": "boltzmann",
-    "GaussianProcessClassifier": "gaussian_process",
-    "GaussianProcessRegressor": "gaussian_process",
-    "TAPClassifier": "linear",
-    "TAPRegressor": "linear",
+    "GaussianProcessClassifier": "gaussian_process.classifier",
+    "GaussianProcessRegressor": "gaussian_process.regressor",
+    "TAPClassifier": "linear.classifier",
+    "TAPRegressor": "linear.regressor",
 }
 __getattr__, __dir__ = on_first_use(__name__, _HOMES)

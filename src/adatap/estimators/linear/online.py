@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils.validation import column_or_1d
 
 from adatap.estimators import factors, inputs
+from adatap.estimators.attributes import one_or_list
 from adatap.estimators.convergence import report_convergence
 from adatap.inference.posterior import Posterior
 from adatap.inference.solver import solve_quietly
@@ -68,7 +69,7 @@ def update(
         posteriors.append(posterior)
         evidences.append(float(evidence - last.log_z + constant + posterior.log_z))
     estimator._store(posteriors)
-    estimator.log_evidence_ = evidences if len(evidences) > 1 else evidences[0]
+    estimator.log_evidence_ = one_or_list(evidences)
     del estimator.loo_  # it would describe the last piece alone
     reports = [report_convergence(posterior, True, estimator.tol) for posterior in posteriors]
     estimator.converged_ = estimator.converged_ and all(reports)

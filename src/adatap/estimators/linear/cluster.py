@@ -8,11 +8,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from adatap import likelihoods
-from adatap.estimators import cluster_survey as survey
-from adatap.estimators.convergence import report_convergence
-from adatap.estimators.factors import LABEL_LIKELIHOODS, resolve_factor, shared_by_rows
+from adatap.estimators.factors import shared_by_rows
 from adatap.estimators.inputs import checked_rows
+from adatap.estimators.linear import cluster_survey as survey
 from adatap.estimators.linear_fit import LinearProblem
 from adatap.inference.cluster_posterior import ClusterPosterior
 from adatap.inference.cluster_tasks import Swept
@@ -55,13 +53,10 @@ def fit_on_cluster(estimator: Any, X: Any, y: Any, sample_weight: Any, offset: A
     problems = [ClusterProblem(estimator, found, scaling, rows | {"targets": t}) for t in targets]
     optima = [problem.maximise(estimator.tol, estimator.max_iter) for problem in problems]
     vars(estimator).pop("feature_names_in_", None)
-    fitted = {"n_features_in_": features.shape[1], "_shifts": [p.centre for p in problems]}
+    fitted = {"n_features_in_": features.shape[1]}
     fitted |= {"feature_names_in_": np.array(names, dtype=object)} if names else {}
     vars(estimator).update(fitted | ({"classes_": classes} if labelled else {}))
-    estimator._centres, estimator._scales = scaling
-    estimator._store([optimum.posterior for optimum in optima])
-    reports = [report_convergence(o.posterior, o.converged, estimator.tol) for o in optima]
-    estimator.converged_ = all(reports)
+    estimator._adopt(optima, scaling, [problem.centre for problem in problems])
     return estimator
 
 
@@ -134,16 +129,8 @@ class _Evidence(Evidence):
 
 
 def _checked_options(estimator: Any) -> Any:
-    for name in ("fit_intercept", "standardize"):
-        if not isinstance(value := getattr(estimator, name), bool | np.bool_):
-            raise ValueError(f"{name} must be True or False, but it is {value!r}")
-    likelihood = resolve_factor(given := estimator.likelihood, "likelihood")
-    numeric = likelihoods.Poisson | likelihoods.Binomial | likelihoods.Interval
-    if isinstance(estimator, ClassifierMixin):
-        if isinstance(likelihood, numeric):
-            raise ValueError(f"likelihood {given!r} is not for labels: use TAPRegressor")
-    elif isinstance(likelihood, LABEL_LIKELIHOODS):
-        raise ValueError(f"likelihood {given!r} is for labels: use TAPClassifier")
+    estimator._check_flags()
+    likelihood = estimator._checked_likelihood()
     if not shared_by_rows(likelihood):
         raise ValueError("likelihood must be the same for every row of a Dask X: use Model")
     return likelihood

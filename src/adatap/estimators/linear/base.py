@@ -1,0 +1,139 @@
+"""What the linear classifier and regressor share."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from adatap.estimators import inputs, sparse_columns
+from adatap.estimators.attributes import listed, one_or_list
+from adatap.estimators.convergence import report_convergence
+from adatap.estimators.linear import cluster, coefficients, online
+from adatap.estimators.linear_fit import LinearProblem, column_scaling
+from adatap.inference.posterior import Posterior
+from adatap.learning.evidence import Optimum
+from adatap.model.cluster_rows import is_dask
+from adatap.numerics.arrays import Array
+from adatap.numerics.sparse import is_sparse
+
+
+class Linear(BaseEstimator):
+    """Standardisation, the fit and its attributes: one fit, or one for each class."""
+
+    def __init__(
+        self,
+        prior: Any,
+        likelihood: Any,
+        fit_intercept: bool,
+        standardize: bool,
+        learn: Any,
+        tol: float,
+        max_iter: int | None,
+    ) -> None:
+        self.prior, self.likelihood, self.learn = prior, likelihood, learn
+        self.fit_intercept, self.standardize = fit_intercept, standardize
+        self.tol, self.max_iter = tol, max_iter
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """The coefficients' mean, std, lower and upper, and inclusion_probability if sparse.
+
+        One row a feature, in its own units, and the intercept last. The central intervals come
+        from the non-Gaussian marginals. Past two classes the index is (class, feature).
+        """
+        check_is_fitted(self)
+        default = [f"x{i}" for i in range(self.n_features_in_)]
+        names = list(getattr(self, "feature_names_in_", default))
+        tables = [
+            coefficients.table(posterior, self._centres, self._scales, shift, names, level)
+            for posterior, shift in self._fits()
+        ]
+        if len(tables) == 1:
+            return tables[0]
+        return pd.concat(tables, keys=list(self.classes_), names=["class", "feature"])
+
+    def latent_mean_and_variance(self, X: Any, *, offset: Any = None) -> tuple[Array, Array]:
+        """Of X coef + intercept + offset, without the noise; past two classes, a column each."""
+        means, variances = zip(*self._latent(X, offset), strict=True)
+        if len(means) == 1:
+            return means[0], variances[0]
+        return np.column_stack(means), np.column_stack(variances)
+
+    def _check_flags(self) -> None:
+        for name in ("fit_intercept", "standardize"):
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise ValueError(f"{name} must be True or False, but it is {value!r}")
+
+    def _fit(self, features: Array, targets: list[Array], weights: Array, offsets: Array) -> None:
+        self._check_flags()
+        intercept = bool(self.fit_intercept)
+        scaling = column_scaling(features, weights, centre=intercept, scale=self.standardize)
+        design = _design(features, *scaling, intercept)
+        options = {"prior": self.prior, "likelihood": self.likelihood, "learn": self.learn}
+        problems = [
+            LinearProblem(design, own, weights, offsets, intercept=intercept, **options)
+            for own in targets
+        ]
+        optima = [problem.maximise(self.tol, self.max_iter) for problem in problems]
+        self._adopt(optima, scaling, [problem.centre for problem in problems])
+
+    def _adopt(
+        self, optima: list[Optimum], scaling: tuple[Array, Array], shifts: list[float]
+    ) -> None:
+        (self._centres, self._scales), self._shifts = scaling, shifts
+        self._store([optimum.posterior for optimum in optima])
+        reports = [report_convergence(o.posterior, o.converged, self.tol) for o in optima]
+        self.converged_ = all(reports)
+
+    def _add(self, features: Array, targets: list[Array], weights: Array, offsets: Array) -> None:
+        if not self.__sklearn_is_fitted__():
+            return self._fit(features, targets, weights, offsets)
+        return online.update(self, self._fitted_design(features), targets, weights, offsets)
+
+    def _fitted_design(self, features: Array) -> Array:
+        intercept = len(self._fits()[0][0].mean) > self.n_features_in_
+        return _design(features, self._centres, self._scales, intercept)
+
+    def _store(self, posteriors: list[Posterior]) -> None:
+        size = self.n_features_in_
+        self.posterior_ = one_or_list(posteriors)
+        self.log_evidence_ = one_or_list([float(p.log_z) for p in posteriors])
+        self.loo_ = one_or_list([p.loo for p in posteriors])
+        self.prior_ = one_or_list([coefficients.prior_of(p, size) for p in posteriors])
+        self.likelihood_ = one_or_list([p.model.likelihood for p in posteriors])
+        self.n_iter_ = max(p.n_iter for p in posteriors)
+        found = [coefficients.of(p, self._centres, self._scales, s) for p, s in self._fits()]
+        for name, values in zip(found[0]._fields, zip(*found, strict=True), strict=True):
+            self.__dict__.pop(f"{name}_", None)
+            if values[0] is not None:
+                # As in scikit-learn, a classifier has a row of coefficients for each fit.
+                stacked = np.array(values) if isinstance(self, ClassifierMixin) else values[0]
+                setattr(self, f"{name}_", stacked)
+
+    def _fits(self) -> list[tuple[Posterior, float]]:
+        return list(zip(listed(self.posterior_), self._shifts, strict=True))
+
+    def _latent(self, X: Any, offset: Any) -> list[tuple[Array, Array]]:
+        check_is_fitted(self)
+        if is_dask(X):
+            return cluster.latent_by_blocks(self, X, offset)
+        features, fits = inputs.checked_features(self, X, reset=False), self._fits()
+        offsets = inputs.checked_rows(None, offset, features.shape[0])[1]
+        design = self._fitted_design(features)
+        return [posterior.predict(design, offsets=offsets + shift) for posterior, shift in fits]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "posterior_")
+
+
+def _design(features: Array, centres: Array, scales: Array, intercept: bool) -> Array:
+    if is_sparse(features):
+        return sparse_columns.standardised(features, centres, scales, intercept)
+    columns = (features - centres) / scales
+    return np.column_stack([columns, np.ones(len(columns))]) if intercept else columns

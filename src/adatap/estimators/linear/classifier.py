@@ -1,0 +1,112 @@
+"""`TAPClassifier`."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+
+from adatap import likelihoods
+from adatap.estimators import inputs, predictive
+from adatap.estimators.factors import resolve_factor
+from adatap.estimators.linear import cluster, online
+from adatap.estimators.linear.base import Linear
+from adatap.model.cluster_rows import is_dask
+from adatap.numerics.arrays import Array
+
+
+class TAPClassifier(ClassifierMixin, Linear):
+    """Bayesian linear classification. More than two classes are fitted one against the rest.
+
+    Args:
+        prior: of each coefficient; an object from `adatap.priors`, or a name such as
+            "gaussian", "spike-and-slab", "laplace" or "ising".
+        likelihood: "probit", "logistic", or an object for labels -1 and +1.
+        fit_intercept: whether to add an intercept, which has its own wide Gaussian prior.
+        standardize: whether the prior applies to columns of unit variance.
+        learn: "all", None, or names such as "prior__density", to be set by maximising the
+            evidence. The other parameters stay as given.
+        tol: the largest moment mismatch that the solver accepts.
+        max_iter: a limit on the steps of each solve.
+
+    Attributes:
+        coef_, coef_std_: (1, n_features), or a row for each class, in the units of X.
+        inclusion_probability_: likewise P(coefficient != 0), under a sparse prior.
+        intercept_, intercept_std_: one for each row of `coef_`.
+        prior_, likelihood_, posterior_, log_evidence_, loo_: lists past two classes.
+        converged_: whether the solver and the search for hyperparameters both converged.
+        n_iter_: the steps of the last solve.
+    """
+
+    def __init__(
+        self,
+        prior: Any = "gaussian",
+        likelihood: Any = "probit",
+        *,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+        learn: Any = "all",
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+    ) -> None:
+        super().__init__(prior, likelihood, fit_intercept, standardize, learn, tol, max_iter)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
+        """A weight of 2 is the row twice. `offset` is added to every fit's latent value."""
+        if is_dask(X):
+            return cluster.fit_on_cluster(self, X, y, sample_weight, offset)
+        features = inputs.checked_features(self, X, reset=True)
+        weights, offsets = inputs.checked_rows(sample_weight, offset, features.shape[0])
+        self._checked_likelihood()
+        classes, targets = inputs.checked_labels(y, weights)
+        self._fit(features, targets, weights, offsets)
+        self.classes_ = classes
+        return self
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, offset: Any = None
+    ) -> Self:
+        """Add rows in constant memory. The answer depends on their order.
+
+        The first call needs all the `classes`, and fixes standardisation and hyperparameters.
+        """
+        self._checked_likelihood()
+        features, weights, offsets = online.piece(self, X, sample_weight, offset)
+        classes, targets = online.signs(self, y, classes, len(weights))
+        self._add(features, targets, weights, offsets)
+        self.classes_ = classes
+        return self
+
+    def _checked_likelihood(self) -> likelihoods.Likelihood:
+        numeric = likelihoods.Poisson | likelihoods.Binomial | likelihoods.Interval
+        if isinstance(likelihood := resolve_factor(self.likelihood, "likelihood"), numeric):
+            raise ValueError(f"likelihood {self.likelihood!r} is not for labels: use TAPRegressor")
+        return likelihood
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """The logarithm of `predict_proba`, accurate in the tails."""
+        latent = self._latent(X, offset)
+        return predictive.one_against_rest(
+            [
+                predictive.class_log_probabilities(posterior.model.likelihood, *moments)
+                for (posterior, _), moments in zip(self._fits(), latent, strict=True)
+            ]
+        )
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """The probability of each of `classes_`, averaged over the posterior."""
+        return np.exp(self.predict_log_proba(X, offset=offset))
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
+        """The predictive log odds of `classes_[1]`; past two classes, the log probabilities."""
+        logs = self.predict_log_proba(X, offset=offset)
+        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
+
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """The most probable class."""
+        best = self.predict_log_proba(X, offset=offset).argmax(axis=1)
+        return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The share of rows classified rightly."""
+        return accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight)

@@ -1,0 +1,109 @@
+"""`TAPRegressor`."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+
+from adatap import likelihoods
+from adatap.estimators import inputs, predictive
+from adatap.estimators.factors import LABEL_LIKELIHOODS, resolve_factor
+from adatap.estimators.linear import cluster, online
+from adatap.estimators.linear.base import Linear
+from adatap.likelihoods.targets import is_count
+from adatap.model.checks import checked_vector
+from adatap.model.cluster_rows import is_dask
+from adatap.numerics.arrays import Array
+
+
+class TAPRegressor(RegressorMixin, Linear):
+    """Bayesian linear, robust, count and censored regression.
+
+    `likelihood` is "gaussian", "student-t", "poisson", "binomial" (y has the columns successes
+    and trials), "interval" (low and high), or an object in the units of y. The other arguments
+    and the attributes are those of `TAPClassifier`, with `coef_` of shape (n_features,).
+    """
+
+    def __init__(
+        self,
+        prior: Any = "gaussian",
+        likelihood: Any = "gaussian",
+        *,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+        learn: Any = "all",
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+    ) -> None:
+        super().__init__(prior, likelihood, fit_intercept, standardize, learn, tol, max_iter)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
+        """A weight of 2 is the row twice. `offset`, such as ln exposure, joins the latent value."""
+        if is_dask(X):
+            return cluster.fit_on_cluster(self, X, y, sample_weight, offset)
+        features = inputs.checked_features(self, X, reset=True)
+        weights, offsets = inputs.checked_rows(sample_weight, offset, features.shape[0])
+        targets = inputs.checked_targets(y, self._checked_likelihood(), features.shape[0])
+        self._fit(features, [targets], weights, offsets)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
+        """Add rows in constant memory. The answer depends on their order.
+
+        The first call fixes the standardisation and the hyperparameters.
+        """
+        features, weights, offsets = online.piece(self, X, sample_weight, offset)
+        targets = inputs.checked_targets(y, self._checked_likelihood(), len(weights))
+        self._add(features, [targets], weights, offsets)
+        return self
+
+    def _checked_likelihood(self) -> likelihoods.Likelihood:
+        likelihood = resolve_factor(self.likelihood, "likelihood")
+        if isinstance(likelihood, LABEL_LIKELIHOODS):
+            raise ValueError(f"likelihood {self.likelihood!r} is for labels: use TAPClassifier")
+        return likelihood
+
+    def predict(
+        self, X: Any, return_std: bool = False, *, offset: Any = None, trials: Any = None
+    ) -> Array | tuple[Array, Array]:
+        """E[y | x], and if asked the standard deviation of y, noise included.
+
+        A censored target is predicted before its censoring. A binomial one is the number of
+        successes in `trials`, by default 1, which makes the mean a probability.
+        """
+        (latent,) = self._latent(X, offset)
+        trials = self._trials(trials, len(latent[0]))
+        mean = predictive.target_mean(self.likelihood_, *latent, trials)
+        if not return_std:
+            return mean
+        return mean, predictive.target_std(self.likelihood_, *latent, trials)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, offset: Any = None, trials: Any = None
+    ) -> tuple[Array, Array]:
+        """The lower and upper ends of the central interval of y's predictive distribution."""
+        (latent,) = self._latent(X, offset)
+        trials = self._trials(trials, len(latent[0]))
+        return predictive.target_interval(self.likelihood_, *latent, level, trials)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """R^2: of a binomial's successes, and of the rows of a censored y that were observed."""
+        predicted = np.asarray(self.predict(X, offset=offset))
+        weights = inputs.checked_rows(sample_weight, None, len(predicted))[0]
+        if isinstance(self.likelihood_, likelihoods.Binomial | likelihoods.Interval):
+            y, second = inputs.checked_targets(y, self.likelihood_, len(predicted)).T
+            if isinstance(self.likelihood_, likelihoods.Binomial):
+                return r2_score(y, predicted * second, sample_weight=weights)
+            if not (seen := y == second).any():
+                raise ValueError("y has no observed value (low = high) to score: use loo_.elpd")
+            y, predicted, weights = y[seen], predicted[seen], weights[seen]
+        return r2_score(y, predicted, sample_weight=weights)
+
+    def _trials(self, trials: Any, size: int) -> Array:
+        if trials is not None and not isinstance(self.likelihood_, likelihoods.Binomial):
+            raise ValueError(f"trials is for a binomial likelihood, not {self.likelihood_!r}")
+        counts = checked_vector(1 if trials is None else trials, "trials", size, "row")
+        if not is_count(counts).all():
+            raise ValueError("trials must be whole numbers, zero or more")
+        return counts

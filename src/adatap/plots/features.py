@@ -1,0 +1,122 @@
+"""Figures with a row for each feature."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from adatap.inference.posterior import Posterior
+from adatap.model import KernelModel
+from adatap.numerics.arrays import Array
+from adatap.numerics.counts import check_count
+from adatap.numerics.products import squared_product
+from adatap.numerics.sparse import is_sparse
+from adatap.plots.shared import AS_TEXT, GUIDE, axes_or_new, label, posteriors_of, with_legend
+
+
+def coefficients(
+    fit: Any,
+    ax: Axes | None = None,
+    *,
+    level: float = 0.95,
+    max_features: int = 25,
+    standardize: bool = False,
+) -> Axes:
+    """Posterior means with their intervals, without an estimator's intercept.
+
+    Past `max_features`, it keeps those that lie the most standard deviations from zero. With
+    `standardize` the values are per standard deviation of the column, not per unit.
+    """
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, but it is {level!r}")
+    tables, parts = _tables(fit, level), posteriors_of(fit)
+    strength = np.max([(t["mean"].abs() / t["std"]).fillna(0) for t in tables], axis=0)
+    shown = _strongest(strength, max_features)
+    ax = _named_rows(ax, tables[0].index[shown], len(tables))
+    handles = []
+    for k, (table, posterior) in enumerate(zip(tables, parts.values(), strict=True)):
+        scale = _column_scale(table, posterior)[shown] if standardize else 1
+        if isinstance(fit, Posterior):
+            ends = np.transpose([fit.marginal(i).interval(level) for i in shown])
+        else:
+            ends = table[["lower", "upper"]].to_numpy()[shown].T
+        rows, mean = _dodged(len(shown), k, len(tables)), table["mean"].to_numpy()[shown]
+        # Not errorbar: under a sparse prior the mean can lie outside the central interval.
+        ax.hlines(rows, ends[0] * scale, ends[1] * scale, color=f"C{k}", linewidth=1.6)
+        handles += ax.plot(mean * scale, rows, "o", color=f"C{k}", markersize=4.5)
+    ax.axvline(0, **GUIDE)
+    per = " per s.d. of the column" if standardize else ""
+    ax.set_xlabel(f"Mean and {100 * level:g}% interval{per}")
+    cut = f": the {len(shown)} clearest of {len(strength):,}" if len(shown) < len(strength) else ""
+    ax.set_title(f"Coefficients{cut}")
+    return with_legend(ax, handles, list(parts))
+
+
+def inclusion(fit: Any, ax: Axes | None = None, *, max_features: int = 25) -> Axes:
+    """The probability that each coefficient is not zero, for the likeliest `max_features`."""
+    tables = _tables(fit, 0.95)
+    if "inclusion_probability" not in tables[0]:
+        raise ValueError("fit has no inclusion probabilities: use prior='spike-and-slab'")
+    values = np.array([table["inclusion_probability"] for table in tables])
+    largest = values.max(axis=0)
+    shown = _strongest(largest, max_features)
+    shown = shown[np.argsort(-largest[shown], kind="stable")]
+    ax = _named_rows(ax, tables[0].index[shown], len(tables))
+    handles = [
+        ax.barh(_dodged(len(shown), k, len(values)), row[shown], 0.7 / len(values), color=f"C{k}")
+        for k, row in enumerate(values)
+    ]
+    ax.axvline(0.5, **GUIDE)
+    cut = f": the top {len(shown)} of {len(largest):,}" if len(shown) < len(largest) else ""
+    ax.set(xlim=(0, 1), xlabel="Probability of not being zero", title=f"Inclusion{cut}")
+    return with_legend(ax, handles, list(posteriors_of(fit)))
+
+
+def _tables(fit: Any, level: float) -> list[pd.DataFrame]:
+    """For each posterior, a table with a row for each feature."""
+    parts = posteriors_of(fit)
+    if any(isinstance(posterior.model, KernelModel) for posterior in parts.values()):
+        raise ValueError("fit is a Gaussian process, which has no coefficients")
+    if isinstance(fit, Posterior):
+        table = pd.DataFrame({"mean": fit.mean, "std": np.sqrt(fit.variance)})
+        return [table.assign(inclusion_probability=fit.inclusion_probability)]
+    table = fit.summary(level=level)
+    if len(parts) > 1:
+        table = table.droplevel(0)
+    starts = range(0, len(table), len(table) // len(parts))
+    return [table.iloc[start : start + fit.n_features_in_] for start in starts]
+
+
+def _column_scale(table: pd.DataFrame, posterior: Any) -> Array:
+    """The standard deviation of each column, in the units of `table`."""
+    if posterior.model.design is None:
+        raise ValueError("standardize needs columns, and this model has no design")
+    design, weights = posterior.model.design[:, : len(table)], posterior.loo.weights
+    shares = weights / weights.sum()
+    if is_sparse(design):
+        spread = np.maximum(squared_product(design.T, shares) - (design.T @ shares) ** 2, 0)
+    else:
+        spread = shares @ (design - shares @ design) ** 2
+    # An estimator solves in units of its own, and the deviation of a coefficient links the two.
+    effect = spread * posterior.variance[: len(table)]
+    std = table["std"].to_numpy()
+    return np.sqrt(effect) / np.where(std > 0, std, 1)
+
+
+def _strongest(strength: Array, max_features: int) -> Array:
+    """The positions of the largest values, in their original order."""
+    check_count(max_features, "max_features")
+    return np.sort(np.argsort(-strength, kind="stable")[:max_features])
+
+
+def _named_rows(ax: Axes | None, names: Sequence[Any], groups: int) -> Axes:
+    ax = axes_or_new(ax, 1.4 + len(names) * (0.14 + 0.08 * groups))
+    ax.set_yticks(range(len(names)), [label(name) for name in names], **AS_TEXT)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    return ax
+
+
+def _dodged(rows: int, group: int, groups: int) -> Array:
+    return np.arange(rows) + 0.7 * (group - (groups - 1) / 2) / groups

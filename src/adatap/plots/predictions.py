@@ -1,0 +1,110 @@
+"""The calibration of leave-one-out predictions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from scipy import special, stats
+
+from adatap import likelihoods
+from adatap.inference.posterior import Posterior
+from adatap.numerics.arrays import Array
+from adatap.numerics.counts import check_count
+from adatap.plots.shared import AS_TEXT, GUIDE, axes_or_new, label, posteriors_of, with_legend
+
+_FEWEST_ROWS = 8
+# The mean of a distribution function over n normal quantiles is within 1 / (2 n) of its integral.
+_QUANTILES = special.ndtri((np.arange(201) + 0.5) / 201)
+
+
+def calibration(fit: Any, ax: Axes | None = None, *, bins: int = 10) -> Axes:
+    """Whether leave-one-out predictions are as sure as they should be.
+
+    Classes get a reliability diagram, with a curve for each binary fit. Values and counts get a
+    histogram of the probability integral transform (PIT), which is flat for a calibrated model.
+    """
+    check_count(bins, "bins")
+    parts = posteriors_of(fit)
+    for posterior in parts.values():
+        if not np.isfinite(posterior.loo.variance[posterior.loo.weights > 0]).all():
+            raise ValueError("fit has a row with no proper leave-one-out prediction")
+    first = next(iter(parts.values()))
+    signed = isinstance(first.model.likelihood, likelihoods.Probit | likelihoods.Logistic)
+    if not (signed or hasattr(fit, "classes_")):
+        return _pit_histogram(first, ax, bins)
+    ax, handles = axes_or_new(ax), []
+    for k, posterior in enumerate(parts.values()):
+        predicted, observed, low, high = _reliability(posterior, bins)
+        ax.vlines(predicted, low, high, color=f"C{k}", alpha=0.35)
+        handles += ax.plot(predicted, observed, "o-", color=f"C{k}", markersize=4.5)
+    ax.axline((0, 0), (1, 1), **GUIDE)
+    of = f" of {label(getattr(fit, 'classes_', ['-1', '+1'])[-1])}" if len(parts) == 1 else ""
+    ax.set_xlabel(f"Predicted probability{of}", **AS_TEXT)
+    ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), ylabel="Observed share, with 95% interval")
+    ax.set_title("Leave-one-out calibration")
+    return with_legend(ax, handles, list(parts))
+
+
+def _reliability(posterior: Any, bins: int) -> tuple[Array, Array, Array, Array]:
+    """The mean prediction, the observed share and its Jeffreys interval, in each bin."""
+    loo, rows = posterior.loo, posterior.model
+    variance = np.where(loo.weights > 0, loo.variance, 1)
+    plus, minus = (rows.likelihood.response(sign, loo.mean, variance)[0] for sign in (1.0, -1.0))
+    chance = special.expit(plus - minus)
+    index = np.minimum((chance * bins).astype(int), bins - 1)
+    sums = np.array([np.bincount(index, loo.weights * v) for v in (1, chance, rows.targets > 0)])
+    starts = [0]
+    for edge in range(1, bins):  # a share of very few rows is noise, so thin bins are joined
+        if min(sums[0, starts[-1] : edge].sum(), sums[0, edge:].sum()) >= _FEWEST_ROWS:
+            starts.append(edge)
+    total, expected, hits = np.add.reduceat(sums, starts, axis=1)
+    low, high = stats.beta.interval(0.95, hits + 0.5, total - hits + 0.5)
+    share = hits / total
+    return expected / total, share, np.minimum(low, share), np.maximum(high, share)
+
+
+def _pit_histogram(posterior: Posterior, ax: Axes | None, bins: int) -> Axes:
+    """A count or a censored value is spread evenly over its range, so nothing is random."""
+    weights, edges = posterior.loo.weights, np.linspace(0, 1, bins + 1)
+    low, high = (end[weights > 0] for end in _pit_range(posterior))
+    weights, width = weights[weights > 0], np.maximum(high - low, 1e-12)
+    total = weights.sum()
+    below = [weights @ np.clip((edge - low) / width, 0, 1) for edge in edges[1:-1]]
+    density = np.diff([0, *below, total]) * bins / total
+    ax = axes_or_new(ax)
+    ax.bar(edges[:-1], density, 1 / bins, align="edge", edgecolor="white", color="C0", alpha=0.55)
+    draws = max(round(total), 1)
+    band = np.multiply(stats.binom.interval(0.95, draws, 1 / bins), bins / draws)
+    ax.axhspan(*band, color="0.85", zorder=0)
+    ax.axhline(1, **GUIDE)
+    ax.set(xlim=(0, 1), xlabel="Predicted probability of a lower target (PIT)")
+    ax.set(ylabel="Density, with 95% band if calibrated", title="Leave-one-out calibration")
+    return ax
+
+
+def _pit_range(posterior: Any) -> tuple[Array, Array]:
+    """P(Y < y) and P(Y <= y) for each row, under its leave-one-out prediction."""
+    factor, y, loo = posterior.model.likelihood, posterior.model.targets, posterior.loo
+    deviation = np.sqrt(np.where(loo.weights > 0, loo.variance, 1))
+
+    def averaged(cdf: Callable[[Array], Array]) -> Any:
+        return sum(cdf(loo.mean + deviation * z) for z in _QUANTILES) / len(_QUANTILES)
+
+    if isinstance(factor, likelihoods.Gaussian | likelihoods.Interval):
+        spread = np.sqrt(deviation**2 + factor.noise_variance)
+        low, high = special.ndtr(((y.T if y.ndim == 2 else np.array([y, y])) - loo.mean) / spread)
+    elif isinstance(factor, likelihoods.StudentT):
+        low = high = averaged(lambda h: special.stdtr(factor.df, (y - h) / factor.scale))
+    elif isinstance(factor, likelihoods.Poisson):
+        low, high = averaged(lambda h: stats.poisson.cdf([y - 1, y], np.exp(np.minimum(h, 700))))
+    elif isinstance(factor, likelihoods.Binomial):
+        hits, trials = y.T
+        low, high = averaged(lambda h: stats.binom.cdf([hits - 1, hits], trials, special.expit(h)))
+    else:
+        raise ValueError(
+            f"fit has the likelihood {type(factor).__name__}, whose distribution function is not "
+            "known: calibration takes Probit, Logistic, Gaussian, Interval, StudentT, Poisson "
+            "and Binomial"
+        )
+    return low, high

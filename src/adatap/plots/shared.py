@@ -1,0 +1,51 @@
+"""What every figure needs: the posteriors of a fit, axes, labels and a legend."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from adatap.inference.posterior import Posterior
+
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.9, "linestyle": "--", "zorder": 1.5}
+_LONGEST_NAME = 36
+
+
+def posteriors_of(fit: Any) -> dict[str, Posterior]:
+    """The posteriors of a fit, each under the name of its class if there are several."""
+    found = getattr(fit, "posterior_", fit)
+    if isinstance(found, Posterior):
+        return {"": found}
+    if not hasattr(fit, "posterior_"):
+        raise ValueError(
+            "fit must be a Posterior or a fitted adatap estimator (of a pipeline, the last step), "
+            f"but this {type(fit).__name__} has no posterior_"
+        )
+    names = [str(name) for name in fit.classes_]
+    if getattr(fit, "multi_class", None) == "one_vs_one":
+        names = [f"{b} against {a}" for i, a in enumerate(names) for b in names[i + 1 :]]
+    return dict(zip(names, found, strict=True))
+
+
+def axes_or_new(ax: Axes | None, height: float = 4.2) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot  # picks a backend, which a caller with axes may not want
+
+    return pyplot.subplots(figsize=(6.4, height), layout="constrained")[1]
+
+
+def with_legend(ax: Axes, handles: list[Any], names: list[str]) -> Axes:
+    if len(names) > 1:
+        labels = [label(name) for name in names]
+        legend = ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        for text in legend.get_texts():
+            text.set(**AS_TEXT)
+    return ax
+
+
+def label(name: Any) -> str:
+    """A label with control characters spelled out, and a long one cut in the middle."""
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
+    half = _LONGEST_NAME // 2
+    return text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[1 - half :]}"
