@@ -13,6 +13,7 @@ from adatap.model.sparse import Couplings, dense
 from adatap.numerics.arrays import Array
 from adatap.numerics.cholesky import is_positive_definite
 from adatap.numerics.device import DeviceMatrix, interactions
+from adatap.numerics.operators import is_operator
 from adatap.numerics.products import column_major, gram
 from adatap.priors import Prior
 
@@ -37,7 +38,7 @@ def check_normalisable(
     if design is not None and observations is not None:
         decay = observations.likelihood.tail_precision(observations.targets)
         decay = np.where(observations.weights > 0, decay, 0.0) * observations.weights
-        if np.isinf(decay).any():
+        if np.isinf(decay).any() or is_operator(design):
             return
         rows = design[:, free]
     block = couplings if len(free) == size else couplings[np.ix_(free, free)]

@@ -32,7 +32,7 @@ class Shifted:
         return self.sparse.shape
 
     @property
-    def T(self) -> "Shifted":  # noqa: N802
+    def T(self) -> "Shifted":
         """The transpose."""
         return Shifted(self.sparse.T, self.right, self.left)
 
