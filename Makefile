@@ -2,14 +2,29 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
+INTERPRETER = "$$($(PYTHON) -c 'import sys; print(sys.executable)')"
+# Two processes with one BLAS thread each. Some tests only: make test TESTS=tests/theory
+ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
+PYTEST = python -m pytest -n 2 --dist loadfile $(TESTS)
 
-.PHONY: bench demo docs test lint setup
+.PHONY: bench demo docs test test-lowest wheel lint setup
 
 demo: setup
 	$(BIN)/adatap fit --example breast-cancer
 
 test: setup
-	$(BIN)/python -m pytest
+	$(ONE_THREAD) $(BIN)/$(PYTEST)
+
+# The lowest versions that pyproject.toml allows, in a temporary environment. Use Python 3.11.
+test-lowest: $(UV)
+	lowest="$$(mktemp -d)" && trap 'rm -rf "$$lowest"' EXIT && \
+	$(UV) venv --quiet --python $(INTERPRETER) "$$lowest" && \
+	$(UV) pip install --quiet --python "$$lowest" --resolution lowest-direct \
+	  --requirement pyproject.toml --all-extras --group dev --editable . && \
+	$(ONE_THREAD) "$$lowest"/bin/$(PYTEST)
+
+wheel: $(UV)
+	.ci/wheel "$(CURDIR)/$(UV)" $(INTERPRETER)
 
 docs: setup
 	$(UV) run --quiet --locked --group docs mkdocs build --strict
@@ -22,14 +37,14 @@ lint: setup
 
 # The peers get an environment of their own. Some rows only: make bench ROWS="probit ising"
 bench: $(UV)
-	$(UV) venv --quiet --allow-existing --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')" .bench
+	$(UV) venv --quiet --allow-existing --python $(INTERPRETER) .bench
 	$(UV) pip install --quiet --compile-bytecode --python .bench \
 	  --requirement benchmarks/race/peers.txt --editable .
 	@.bench/bin/python benchmarks/race $(ROWS)
 
 # --inexact keeps packages that were installed beside the locked ones.
 setup: $(UV)
-	$(UV) sync --quiet --locked --inexact --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')"
+	$(UV) sync --quiet --locked --inexact --python $(INTERPRETER)
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
