@@ -29,7 +29,8 @@ plugins:
             docstring_options:
               warn_missing_types: false
             filters: public
-            inherited_members: true
+            heading_level: 2
+            show_root_toc_entry: false
             members_order: source
             merge_init_into_class: true
             separate_signature: true

@@ -26,25 +26,28 @@ class BayesianICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     step costs O(samples x components^3). The order of the sources is arbitrary, and under a
     symmetric prior so are their signs.
 
-    Parameters
-    ----------
-    n_components : the number of sources, which may exceed that of features, its default.
-    prior : of a source, as an object or a name; "laplace" by default. It is held fixed.
-    noise : "separate" learns a variance for each feature, so that their units do not matter;
-        "shared" learns one for all.
-    n_init : starts. Each takes a few steps, and the best goes on.
-    max_iter, tol : limits on the search's steps, and on its whitened gradient or drift.
-    random_state : seeds the starts.
+    Args:
+        n_components: the number of sources, which may exceed that of features, its default.
+        prior: of a source, as an object or a name; "laplace" by default. It is held fixed.
+        noise: "separate" learns a variance for each feature, so that their units do not matter;
+            "shared" learns one for all.
+        n_init: starts. Each takes a few steps, and the best goes on.
+        max_iter: a limit on the search's steps.
+        tol: a limit on its whitened gradient or drift.
+        random_state: seeds the starts.
 
-    Attributes
-    ----------
-    mixing_ : (features, components).
-    mean_, noise_variance_ : (features,). `mean_` is the value of x where s = 0.
-    log_likelihood_ : ln p(X) at the fitted parameters, with the sources integrated out.
-    log_evidence_ : that, less ln(samples) / 2 for each parameter. Compare it over `n_components`.
-    balanced_ : whether more sources than features had to be held near equal strength, because
-        one vanished. The sources are then sparser than the prior, or fewer than `n_components`.
-    prior_, n_iter_, converged_ : the prior as an object, and how the search ended.
+    Attributes:
+        mixing_: (features, components).
+        mean_: (features,), the value of x where s = 0.
+        noise_variance_: (features,).
+        log_likelihood_: ln p(X) at the fitted parameters, with the sources integrated out.
+        log_evidence_: that, less ln(samples) / 2 for each parameter. Compare it over
+            `n_components`.
+        balanced_: whether more sources than features had to be held near equal strength, because
+            one vanished. The sources are then sparser than the prior, or fewer than `n_components`.
+        prior_: the prior as an object.
+        n_iter_: the steps of the search.
+        converged_: how it ended.
     """
 
     def __init__(
