@@ -12,7 +12,7 @@ from adatap.forms.base import EMPTY
 from adatap.forms.spectral import Shared, SpectralForm, Spreads, spectral_form
 from adatap.inference.matching import prior_moments
 from adatap.inference.scheme import Scheme, Solution
-from adatap.likelihoods import Response
+from adatap.likelihoods.base import Response
 from adatap.model import KernelModel, Model
 from adatap.numerics.anderson import Anderson
 from adatap.numerics.arrays import Array

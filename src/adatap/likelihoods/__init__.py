@@ -1,7 +1,7 @@
 """Likelihoods: a factor F(target, h) on one linear combination h of the variables."""
 
 from adatap.factor import Moments
-from adatap.likelihoods.base import Likelihood, Response
+from adatap.likelihoods.base import Likelihood
 from adatap.likelihoods.blocks import Blocks
 from adatap.likelihoods.counts import Binomial, Logistic, Poisson
 from adatap.likelihoods.gaussian import Gaussian, Interval, Probit
@@ -19,6 +19,5 @@ __all__ = [
     "Poisson",
     "Potential",
     "Probit",
-    "Response",
     "StudentT",
 ]
