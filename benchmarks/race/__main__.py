@@ -1,0 +1,65 @@
+"""Race adatap against its peers and print one Markdown table: `make bench ROWS="probit ising"`."""
+
+import argparse
+import os
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+# Set before any library loads. With one thread, CPU time is little changed by other load.
+os.environ.update(
+    OPENBLAS_NUM_THREADS="1",
+    OMP_NUM_THREADS="1",
+    MKL_NUM_THREADS="1",
+    VECLIB_MAXIMUM_THREADS="1",
+    JAX_PLATFORMS="cpu",
+    XLA_FLAGS="--xla_cpu_multi_thread_eigen=false",
+)
+
+from jobs import JOBS, contest, reference
+
+
+def apart(function, *arguments):
+    """Call in a child process, so that no entry inherits another's caches or freed memory."""
+    with ProcessPoolExecutor(1, get_context("fork")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def verdict(job, peer, ours):
+    """Our speed-up over a peer, by the fastest of our entries that is accurate enough."""
+    accurate = [result for result in ours if result.error <= peer.error + job.margin]
+    speed = peer.seconds / min(result.seconds for result in accurate or ours)
+    aims = [f"{peer.target:g}x"] * bool(peer.target) + [f"{-job.margin:g} dB"] * (job.margin < 0)
+    faults = ["speed"] * (speed < peer.target) + ["accuracy"] * (not accurate)
+    outcome = f"**missed** on {' and '.join(faults)}" if faults else "met"
+    return f"{speed:,.{0 if speed >= 20 else 1}f}x", f"{', '.join(aims)}: {outcome}" if aims else ""
+
+
+def line(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def race(row):
+    job, truth = JOBS[row], apart(reference, row)
+    results = [apart(contest, row, index, truth) for index in range(len(job.entries))]
+    ours = [result for result in results if result.target is None]
+    line(f"**{job.title}**", "", "", f"*{job.error}*", "", "")
+    for entry, result in zip(job.entries, results, strict=True):
+        line(
+            entry.name,
+            f"{result.seconds:.3g}",
+            f"{result.memory / 1e6:,.0f}",
+            f"{result.error:.4g}" + f"; {result.remark}" * bool(result.remark),
+            *(("", "") if entry.target is None else verdict(job, result, ours)),
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(JOBS)}; by default all")
+    rows = parser.parse_args().rows or list(JOBS)
+    if unknown := [row for row in rows if row not in JOBS]:
+        parser.error(f"no row is named {unknown[0]!r}: choose from {', '.join(JOBS)}")
+    line("Contestant", "CPU seconds", "Peak MB", "Error", "Our speed-up", "Target")
+    line("---", "--:", "--:", "---", "--:", "---")
+    for row in rows:
+        race(row)

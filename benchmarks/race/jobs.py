@@ -1,0 +1,36 @@
+"""The rows of the race, and the two calls that run in processes of their own."""
+
+from typing import NamedTuple
+
+from ising import ISING
+from kernels import LEARNED, fixed
+from measure import measure
+from probit import PROBIT
+from regression import SPARSE
+
+JOBS = {
+    **{f"fixed-{size}": fixed(size) for size in (500, 2000, 5000)},
+    "learned": LEARNED,
+    "probit": PROBIT,
+    "sparse": SPARSE,
+    "ising": ISING,
+}
+
+
+class Result(NamedTuple):
+    seconds: float
+    memory: float
+    error: float
+    remark: str
+    target: float | None
+
+
+def reference(row):
+    return JOBS[row].truth(JOBS[row].problem())
+
+
+def contest(row, index, truth):
+    job = JOBS[row]
+    entry = job.entries[index]
+    answer, seconds, memory = measure(entry.prepare(job.problem()))
+    return Result(seconds, memory, *job.judge(answer, truth), entry.target)

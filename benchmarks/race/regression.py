@@ -1,0 +1,54 @@
+"""Sparse regression in which every contestant has to learn its hyperparameters."""
+
+from functools import partial
+
+import numpy as np
+from entries import Entry, Job
+from sklearn.linear_model import ARDRegression, LassoCV
+
+from adatap.estimators import TAPRegressor
+
+ROWS, COLUMNS, DENSITY, NOISE = 500, 1000, 0.15, 0.02
+
+
+def problem():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((ROWS, COLUMNS)) / np.sqrt(ROWS)
+    signal = rng.standard_normal(COLUMNS) * (rng.random(COLUMNS) < DENSITY)
+    return X, X @ signal + NOISE * rng.standard_normal(ROWS), signal
+
+
+def estimator(kind, problem, **options):
+    return lambda: kind(fit_intercept=False, **options).fit(*problem[:2]).coef_
+
+
+def oracle(problem):
+    """The signal, and least squares on its true support."""
+    X, y, signal = problem
+    estimate = np.zeros(COLUMNS)
+    estimate[signal != 0] = np.linalg.lstsq(X[:, signal != 0], y)[0]
+    return signal, estimate
+
+
+def judge(answer, truth):
+    signal, estimate = truth
+    error, best = (
+        10 * np.log10(np.sum((each - signal) ** 2) / np.sum(signal**2))
+        for each in (answer, estimate)
+    )
+    return error, f"{error - best:.1f} above the oracle"
+
+
+SPARSE = Job(
+    "Sparse regression, learned hyperparameters, 500 x 1,000",
+    "squared, of the coefficients, in dB of their own size",
+    problem,
+    oracle,
+    judge,
+    [
+        Entry("adatap, spike and slab", partial(estimator, TAPRegressor, prior="spike-and-slab")),
+        Entry("`LassoCV`", partial(estimator, LassoCV), 0),
+        Entry("`ARDRegression`", partial(estimator, ARDRegression), 1),
+    ],
+    margin=-10,
+)
