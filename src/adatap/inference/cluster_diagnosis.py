@@ -30,7 +30,7 @@ def diagnose(posterior: ClusterPosterior, seed: Any) -> Diagnosis:
         rng = np.random.default_rng(seed)
     except (TypeError, ValueError) as error:
         raise ValueError(f"seed must be a non-negative integer or a Generator: {error}") from None
-    findings = list(checks._iteration(posterior))
+    findings = list(checks.iteration_findings(posterior))
     if not any(finding.remedy for finding in findings):
         findings += [*_modes(posterior, rng), checks._correction(posterior, rng)]
     failed = [finding for finding in findings if finding.remedy]
@@ -65,7 +65,7 @@ def _restarts(posterior: ClusterPosterior, rng: np.random.Generator) -> Finding:
         states += [other] if other.converged and new else []
     mixed = softmax([state.log_z for state in states]) @ np.array([s.mean for s in states])
     shifts = np.abs(mixed - posterior.mean) / deviation
-    if shifts.mean() <= checks._STATE_SHIFT and shifts.max() <= checks._LARGEST_STATE_SHIFT:
+    if shifts.mean() <= checks.STATE_SHIFT and shifts.max() <= checks.LARGEST_STATE_SHIFT:
         note = f" ({failed} of them did not converge)" if failed else ""
         return Finding(f"{_RESTARTS} solves from random starts found no better state{note}.")
     return Finding(
