@@ -87,6 +87,15 @@ def test_a_model_saved_from_python(adatap):
     assert "not saved by adatap fit" in adatap("compare a b").err
 
 
+def test_a_model_saved_from_python_reads_its_boolean_columns(adatap):
+    features = TABLE[["x"]].assign(large=X > X.mean())
+    features.to_csv("new.csv", index=False)
+    save(fitted := TAPRegressor().fit(features, TABLE["y"]), "a")
+    assert_allclose(frame(adatap("predict a new.csv"))["prediction"], fitted.predict(features))
+    features.assign(large=np.where(X > X.mean(), "True", "perhaps")).to_csv("new.csv", index=False)
+    assert "is not a number" in adatap("predict a new.csv").err
+
+
 def test_compare_gives_the_paired_standard_error(fit, adatap):
     poor, good = fit("poor", "--drop x"), fit("good")
     first, second = adatap("compare poor good --json").json["models"]

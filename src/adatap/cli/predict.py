@@ -22,7 +22,13 @@ def predict(
     encoding: Encoding = None,
 ) -> None:
     """Write predictions with uncertainties as CSV, one row for each row of FILE."""
-    from adatap.cli.predictions import inputs_of, predictions, usable_rows, write_csv
+    from adatap.cli.predictions import (
+        booleans_as_numbers,
+        inputs_of,
+        predictions,
+        usable_rows,
+        write_csv,
+    )
     from adatap.formats import load
     from adatap.formats.tables.reader import read_table
 
@@ -38,6 +44,8 @@ def predict(
         skip_rows=skip_rows,
         encoding=encoding,
     )
+    if not hasattr(estimator, "table_"):
+        table = booleans_as_numbers(table)
     usable, faults = usable_rows(table, columns, offset)
     with plain_warnings():
         write_csv(predictions(estimator, table.select(usable), columns, offset), usable)

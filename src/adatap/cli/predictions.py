@@ -3,6 +3,7 @@
 import csv
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from adatap.formats.tables.encoding import ColumnEncoding
-from adatap.formats.tables.table import Table, level_indices, levels, listing, missing
+from adatap.formats.tables.table import Table, is_text, level_indices, levels, listing, missing
 from adatap.numerics.arrays import Array
 
 # What a spreadsheet would run as a formula. A lone sign and a plain number are harmless.
@@ -28,6 +29,17 @@ def inputs_of(estimator: Any, path: Path) -> tuple[ColumnEncoding, str | None]:
             f"{path} has no column names to match. Fit the model to a DataFrame, or with adatap fit"
         )
     return ColumnEncoding(dict.fromkeys(map(str, estimator.feature_names_in_)), []), None
+
+
+def booleans_as_numbers(table: Table) -> Table:
+    """Columns of True and False as 1 and 0, which is how an estimator reads a DataFrame's."""
+    columns = dict(table.columns)
+    for name, column in table.columns.items():
+        if is_text(column):
+            codes, absent = level_indices(column, ["false", "true"]), missing(column)
+            if (absent | (codes >= 0)).all():
+                columns[name] = np.where(absent, np.nan, codes)
+    return replace(table, columns=columns)
 
 
 def usable_rows(
