@@ -21,6 +21,7 @@ def adatap(problem, **options):
 
 
 def belief_propagation(problem, steps):
+    """It has no stopping rule. Here its error stops falling after six steps."""
     from pygms import ising
 
     model = ising.Ising(problem[0] + np.diag(problem[1]))
@@ -92,8 +93,8 @@ ISING = Job(
     judge,
     [
         Entry("adatap, default", adatap),
-        Entry("adatap, `method=Hopfield(...)`", partial(adatap, method=ENSEMBLE)),
-        Entry("pygms belief propagation, 10 steps", partial(belief_propagation, steps=10), 10),
+        Entry("adatap, `Hopfield`, `tol=1e-2`", partial(adatap, method=ENSEMBLE, tol=1e-2)),
+        Entry("pygms belief propagation, 6 steps", partial(belief_propagation, steps=6), 10),
         Entry("dwave-samplers Gibbs, 1,000 reads", partial(dwave_gibbs, reads=1000, sweeps=10), 10),
         Entry("NumPy Gibbs, 100,000 sweeps", partial(numpy_gibbs, chains=500, sweeps=200), 10),
     ],

@@ -88,11 +88,11 @@ def test_a_model_saved_from_python(adatap):
 
 
 def test_a_model_saved_from_python_reads_its_boolean_columns(adatap):
-    features = TABLE[["x"]].assign(large=X > X.mean())
+    features = TABLE[["x"]].assign(large=X.mean() < X)
     features.to_csv("new.csv", index=False)
     save(fitted := TAPRegressor().fit(features, TABLE["y"]), "a")
     assert_allclose(frame(adatap("predict a new.csv"))["prediction"], fitted.predict(features))
-    features.assign(large=np.where(X > X.mean(), "True", "perhaps")).to_csv("new.csv", index=False)
+    features.assign(large=np.where(X.mean() < X, "True", "perhaps")).to_csv("new.csv", index=False)
     assert "is not a number" in adatap("predict a new.csv").err
 
 

@@ -72,6 +72,13 @@ def test_separable_classes_identical_columns_and_repeated_rows(likelihood):
     assert fit.score(features, features[:, 0] > 0) == 1
 
 
+def test_separable_classes_under_a_sparse_prior_reach_the_maximum():
+    features = np.random.default_rng(0).normal(size=(80, 4))
+    fit = TAPClassifier(prior="spike-and-slab").fit(features, features[:, 0] > 0)
+    assert fit.converged_
+    assert (fit.inclusion_probability_[0] > 0.5).tolist() == [True, False, False, False]
+
+
 def test_a_constant_column_changes_nothing():
     padded = np.column_stack([X, np.full(40, 2019.1)])
     fit, plain = TAPRegressor().fit(padded, Y), TAPRegressor().fit(X, Y)

@@ -20,7 +20,7 @@ Gradient = Callable[[Posterior, Array], Array]
 _FLAT = 1e-3  # nats for a unit step of a coordinate: the search stops here
 _NEARLY_FLAT = 5e-2  # and is repeated, then reported as unconverged, if it stalls above this
 _ROUNDS = 3
-_LONG_STEP, _SPARE_STEPS = 0.5, 10
+_LONG_STEP, _SPARE_STEPS, _PATIENT_STEPS = 0.5, 10, 50
 _FAILURES, _WORTHWHILE = 4, 1.0  # the search ends if so many failed solves buy fewer nats
 
 
@@ -57,6 +57,7 @@ class Evidence:
         self.last = init
         self.best: _Point | None = None
         self._failures: list[float] = []  # the best log evidence at each
+        self._spare_steps, self._hurried = _SPARE_STEPS, False
 
     def solve(self, vector: Array) -> Posterior:
         """The posterior at these parameters, by the quick schemes alone."""
@@ -65,8 +66,15 @@ class Evidence:
             # A long step may land where no fixed point exists, which is slow to establish.
             init = best.posterior
             if np.abs(vector - best.vector).max() > _LONG_STEP:
-                limit = min(_SPARE_STEPS + init.n_iter, limit or sys.maxsize)
-        return trial_solve(model, self.tol, limit, init)
+                limit = min(self._spare_steps + init.n_iter, limit or sys.maxsize)
+        posterior = trial_solve(model, self.tol, limit, init)
+        self._hurried |= limit != self.max_iter and posterior.status == "max_iter"
+        return posterior
+
+    def allow_more_steps(self) -> bool:
+        """Be more patient with long steps from now on. False if none was cut short."""
+        self._spare_steps, self._failures = _PATIENT_STEPS, []
+        return self._hurried
 
     def solve_fully(self, vector: Array) -> Posterior:
         """The posterior at these parameters, by every scheme if need be."""
@@ -129,6 +137,13 @@ def _climb(evidence: Evidence, start: Array, bounds: Array) -> Optimum:
         posterior = evidence.solve_fully(start)
         return Optimum(start, posterior, posterior.converged)
     evidence(np.clip(start, *bounds.T))
+    optimum = _ascend(evidence, bounds)
+    if not optimum.converged and evidence.allow_more_steps():
+        return _ascend(evidence, bounds)
+    return optimum
+
+
+def _ascend(evidence: Evidence, bounds: Array) -> Optimum:
     for _ in range(_ROUNDS):
         before = evidence.best
         assert before is not None

@@ -103,7 +103,8 @@ class InducingEvidence(KernelEvidence):
         own = sum(self.likelihood.gradient(posterior) for posterior in posteriors)
         if not self._split:
             return np.asarray(own)
-        return np.r_[sum(self._kernel_gradient(each) for each in posteriors)[self.free], own]
+        kernel = np.sum([self._kernel_gradient(each) for each in posteriors], axis=0)
+        return np.r_[kernel[self.free], own]
 
     def _kernel_gradient(self, posterior: Any) -> Array:
         """Through K_xz, K_zz and the diagonal of K_xx.

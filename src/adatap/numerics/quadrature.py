@@ -119,7 +119,9 @@ def _unresolved(weight: Integrand, panels: Panels, tail: Array) -> Array:
     error = tail * unit[new] * (1 / total[site] + square[new] / spread[site])
     crowd = np.bincount(site, minlength=n)[site]
     if crowd.max() > _MAX_PANELS:
-        raise RoughDensityError("log_density is too rough to integrate: list its jumps in `breakpoints`")
+        raise RoughDensityError(
+            "log_density is too rough to integrate: list its jumps in `breakpoints`"
+        )
     # Many panels at once with small tails that do not fall are rounding noise in the density.
     size = np.abs(panels.height[new]) + np.abs(weight.field * weight.origin)[site]
     noise = np.where(crowd > 64, 1e-6, 0) + 1e-15 * size
