@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from problems import sixteen_spins
 
 from adatap import exact, solve
-from adatap.inference.states import find_states
+from adatap.inference.states.mixture import find_states
 
 
 def measure(rng, row):

@@ -62,7 +62,6 @@ def namespace(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*invalid escape sequence")  # in dimod's docstrings
-@pytest.mark.filterwarnings("ignore:The inplace keyword")  # ArviZ's own use of pandas
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if samples(page)], ids=lambda page: str(page.relative_to(ROOT))
 )

@@ -9,13 +9,13 @@ if TYPE_CHECKING:
     from adatap import estimators as estimators
     from adatap import formats as formats
     from adatap import plots as plots
-    from adatap.inference.batch import solve_batch
+    from adatap.inference.batch.solver import solve_batch
     from adatap.inference.driver import ConvergenceWarning
     from adatap.inference.enumeration import exact
     from adatap.inference.gibbs import gibbs_free_energy
     from adatap.inference.posterior import Posterior
     from adatap.inference.solver import solve
-    from adatap.inference.states import solve_states
+    from adatap.inference.states.mixture import solve_states
     from adatap.model import KernelModel, Model
 
 __version__ = "0.1.0"
@@ -45,8 +45,8 @@ _HOMES = {
     "exact": "inference.enumeration",
     "gibbs_free_energy": "inference.gibbs",
     "solve": "inference.solver",
-    "solve_batch": "inference.batch",
-    "solve_states": "inference.states",
+    "solve_batch": "inference.batch.solver",
+    "solve_states": "inference.states.mixture",
 }
 _MODULES = ("ensembles", "estimators", "formats", "likelihoods", "plots", "priors", "theory")
 __getattr__, __dir__ = on_first_use(__name__, _HOMES, _MODULES)

@@ -11,9 +11,9 @@ from sklearn.gaussian_process import kernels as k
 
 from adatap import likelihoods
 from adatap.estimators import GaussianProcessClassifier, GaussianProcessRegressor
-from adatap.learning import kernel_gradients
-from adatap.learning.kernel_evidence import KernelData, KernelEvidence
-from adatap.learning.kernel_gradients import expand
+from adatap.learning.kernels import gradients as kernel_gradients
+from adatap.learning.kernels.evidence import KernelData, KernelEvidence
+from adatap.learning.kernels.gradients import expand
 from adatap.learning.parameters import FactorParameters
 from adatap.numerics import memory
 

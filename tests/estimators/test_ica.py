@@ -9,8 +9,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from adatap import formats, priors
 from adatap.estimators import BayesianICA
-from adatap.learning.ica_restricted import restricted_sources
-from adatap.learning.ica_sources import Mixture, evidence_gradient, infer_sources
+from adatap.learning.ica.restricted import restricted_sources
+from adatap.learning.ica.sources import Mixture, evidence_gradient, infer_sources
 
 MIXING = np.array([[1.0, 0.6], [0.5, 1.0], [1.0, -0.2], [-0.3, 0.4]])
 

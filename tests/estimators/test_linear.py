@@ -12,7 +12,7 @@ from scipy.special import expit, log_ndtr, softmax
 from adatap import likelihoods, solve
 from adatap.estimators import TAPClassifier, TAPRegressor, predictive
 from adatap.estimators.factors import default_factors
-from adatap.estimators.linear_fit import LinearProblem
+from adatap.estimators.linear.fit import LinearProblem
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(50, 5))

@@ -1,5 +1,4 @@
 import sys
-import warnings
 
 import numpy as np
 import pytest
@@ -9,9 +8,6 @@ from scipy.stats import norm
 from adatap import ConvergenceWarning, Model, likelihoods, priors, solve
 from adatap.formats.arviz import to_arviz
 
-# ArviZ 0.23 calls pandas in a deprecated way.
-pytestmark = pytest.mark.filterwarnings("ignore:The inplace keyword")
-
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(40, 3))
 Y = X @ [1.0, -1.0, 0.5] + RNG.normal(size=40)
@@ -19,9 +15,7 @@ Y = X @ [1.0, -1.0, 0.5] + RNG.normal(size=40)
 
 @pytest.fixture(scope="module")
 def arviz():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # it announces its next version once a day
-        return pytest.importorskip("arviz")
+    return pytest.importorskip("arviz")
 
 
 def regression(design=X, targets=Y, **options):

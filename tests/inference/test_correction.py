@@ -8,7 +8,7 @@ from problems import labelled, probit, sixteen_spins, sparse_recovery
 from scipy.stats import norm
 
 from adatap import KernelModel, Model, ensembles, exact, likelihoods, priors, solve
-from adatap.inference import correction
+from adatap.inference.trust import correction
 
 
 @pytest.mark.parametrize("row", [("repulsive", 0.25), ("mixed", 0.25), ("attractive", 0.06)])

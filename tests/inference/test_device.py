@@ -26,9 +26,9 @@ from adatap import (
     solve_batch,
     solve_states,
 )
-from adatap.numerics import device
 from adatap.numerics.cholesky import factorise
-from adatap.numerics.device_library import library_of
+from adatap.numerics.device import matrix as device
+from adatap.numerics.device.library import library_of
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ from problems import labelled, probit, rbf, sixteen_spins, sparse_recovery, symm
 from scipy.sparse import diags_array, kronsum
 
 from adatap import KernelModel, Model, Posterior, ensembles, exact, likelihoods, priors, solve
-from adatap.inference import diagnosis
-from adatap.inference.diagnosis_loops import loop_gains
 from adatap.inference.driver import Outcome
 from adatap.inference.solver import solve_quietly
+from adatap.inference.trust import diagnosis
+from adatap.inference.trust.loops import loop_gains
 
 
 def glass(beta, size=150, field=0.3):

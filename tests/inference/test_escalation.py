@@ -10,11 +10,11 @@ from samplers import spike_and_slab_gibbs
 
 from adatap import KernelModel, Model, likelihoods, priors, solve
 from adatap.forms import cheapest_form
-from adatap.inference.double_loop import DoubleLoop
+from adatap.inference.adaptive.double_loop import DoubleLoop
+from adatap.inference.adaptive.equations import Equations
+from adatap.inference.adaptive.parallel import Parallel
+from adatap.inference.adaptive.sequential import Sequential
 from adatap.inference.driver import Driver
-from adatap.inference.iterate import Equations
-from adatap.inference.parallel import Parallel
-from adatap.inference.sequential import Sequential
 
 RNG = np.random.default_rng(0)
 DESIGN, LABELS = labelled(RNG, 12, 8)

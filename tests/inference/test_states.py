@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from adatap import KernelModel, Model, exact, likelihoods, priors, solve, solve_states
 from adatap.formats import read_ising
-from adatap.inference.states import find_states
+from adatap.inference.states.mixture import find_states
 
 
 def ferromagnet(size, beta, field=0.0):

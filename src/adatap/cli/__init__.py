@@ -8,7 +8,7 @@ import typer
 
 from adatap.cli.compare import compare
 from adatap.cli.fit import fit
-from adatap.cli.ising import ising
+from adatap.cli.ising.command import ising
 from adatap.cli.predict import predict
 from adatap.cli.status import BAD_INPUT, tell
 

@@ -9,7 +9,7 @@ from adatap.cli.dataset import Dataset
 from adatap.cli.predictions import as_fitted
 from adatap.estimators import GaussianProcessClassifier, GaussianProcessRegressor
 from adatap.estimators.factors import factor_named, latent_scale
-from adatap.estimators.linear_fit import column_scaling
+from adatap.estimators.linear.fit import column_scaling
 from adatap.formats.tables.table import listing
 
 KERNELS = {

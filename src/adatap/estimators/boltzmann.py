@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 
 from adatap.estimators.convergence import ConvergenceWarning
 from adatap.estimators.inputs import checked_rows
-from adatap.learning.boltzmann import Settings, fit_machine
-from adatap.learning.boltzmann_conditional import Conditional, condition
-from adatap.learning.boltzmann_sampling import draw
+from adatap.learning.boltzmann.conditional import Conditional, condition
+from adatap.learning.boltzmann.fit import Settings, fit_machine
+from adatap.learning.boltzmann.sampling import draw
 from adatap.numerics.arrays import Array
 from adatap.numerics.counts import check_count
 

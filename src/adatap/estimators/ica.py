@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_random_
 from adatap.estimators.convergence import ConvergenceWarning
 from adatap.estimators.factors import resolve_factor
 from adatap.estimators.inputs import checked_features
-from adatap.learning.ica import learn_mixture
-from adatap.learning.ica_sources import Mixture, Sources, infer_sources
+from adatap.learning.ica.fit import learn_mixture
+from adatap.learning.ica.sources import Mixture, Sources, infer_sources
 from adatap.numerics.arrays import Array
 from adatap.numerics.counts import check_count
 

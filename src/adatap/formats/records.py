@@ -12,7 +12,7 @@ from sklearn.gaussian_process import kernels
 from adatap import estimators, likelihoods, priors
 from adatap.factor import Factor
 from adatap.formats.posteriors import posterior_from, posterior_parts
-from adatap.inference.loo import LeaveOneOut
+from adatap.inference.loo.scores import LeaveOneOut
 from adatap.inference.posterior import Posterior
 from adatap.likelihoods.blurred import Blurred
 from adatap.numerics.arrays import Array

@@ -5,7 +5,7 @@ import numpy as np
 from adatap.forms.base import Form, Gaussian, Shifts, Sites
 from adatap.forms.kernel import RowSystem
 from adatap.numerics.arrays import Array
-from adatap.numerics.device import DeviceMatrix
+from adatap.numerics.device.matrix import DeviceMatrix
 from adatap.numerics.operators import refuse_operator
 from adatap.numerics.products import gram, product, row_blocks, squared_product
 from adatap.numerics.sparse import dense, quadratic, row_products, scaled_columns

@@ -8,7 +8,7 @@ from scipy.linalg import blas, lapack
 from adatap.forms.base import EMPTY, Form, Gaussian, Shifts, Sites
 from adatap.numerics.arrays import Array
 from adatap.numerics.cholesky import SignedCholesky, factorise
-from adatap.numerics.device import DeviceMatrix
+from adatap.numerics.device.matrix import DeviceMatrix
 from adatap.numerics.products import column_major, symmetric_product
 
 _LEAST_INFORMATION = 1e-40  # tau K_kk below this is zero to any precision; 1 / tau stays finite

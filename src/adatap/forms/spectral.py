@@ -14,7 +14,7 @@ from adatap.forms.base import Sites
 from adatap.model import Model, Observations
 from adatap.model.sparse import dense, require_dense_room
 from adatap.numerics.arrays import Array
-from adatap.numerics.device import DeviceMatrix, interactions
+from adatap.numerics.device.matrix import DeviceMatrix, interactions
 from adatap.numerics.operators import is_operator, orthogonal_norm
 from adatap.numerics.products import dot, gram, product, row_blocks, symmetric_product
 

@@ -6,7 +6,7 @@ from adatap.forms.base import EMPTY, Form, Gaussian, Shifts, Sites
 from adatap.model.sparse import Couplings, dense, require_dense_room
 from adatap.numerics.arrays import Array
 from adatap.numerics.cholesky import SignedCholesky, factorise
-from adatap.numerics.device import DeviceMatrix, interactions
+from adatap.numerics.device.matrix import DeviceMatrix, interactions
 from adatap.numerics.operators import refuse_operator
 from adatap.numerics.products import (
     column_major,

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from adatap.ensembles import IID
+from adatap.inference.adaptive.escalation import adaptive_schemes
 from adatap.inference.driver import Driver, Outcome
-from adatap.inference.escalation import adaptive_schemes
 from adatap.inference.scheme import Solution
-from adatap.inference.spectral import spectral_schemes
+from adatap.inference.self_averaging.spectral import spectral_schemes
 from adatap.model import KernelModel, Model
 from adatap.numerics.operators import orthogonal_norm
 from adatap.numerics.products import squared_product

@@ -10,10 +10,10 @@ from scipy.sparse import issparse
 
 from adatap.forms import Gaussian, cheapest_form
 from adatap.forms.spectral import orthogonal_quadratic
-from adatap.inference.correction import Correction, correction
 from adatap.inference.driver import Outcome
-from adatap.inference.loo import LeaveOneOut
-from adatap.inference.loo_flags import unreliable_rows
+from adatap.inference.loo.flags import unreliable_rows
+from adatap.inference.loo.scores import LeaveOneOut
+from adatap.inference.trust.correction import Correction, correction
 from adatap.marginal import Marginal
 from adatap.model import KernelModel, Model
 from adatap.model.checks import checked_vector
@@ -24,7 +24,7 @@ from adatap.numerics.products import squared_product
 from adatap.numerics.sparse import dense, is_sparse, scaled_columns
 
 if TYPE_CHECKING:
-    from adatap.inference.diagnosis import Diagnosis
+    from adatap.inference.trust.diagnosis import Diagnosis
 from adatap.numerics.memory import require_memory
 
 
@@ -84,7 +84,7 @@ class Posterior:
         `rows` holds row numbers or a bool for each row, by default `loo.unreliable`. Each solve
         starts from this answer. If one fails, it warns, and its row stays as it was, flagged.
         """
-        from adatap.inference.loo_refit import refitted  # it calls the solver, which needs us
+        from adatap.inference.loo.refit import refitted  # it calls the solver, which needs us
 
         return refitted(self, rows, tol, max_iter)
 
@@ -181,7 +181,9 @@ class Posterior:
         other starts, drawn with `seed`, where the model may have several modes, and it compares
         the answer of any other method with the adaptive one, so it can cost a dozen solves.
         """
-        from adatap.inference.diagnosis import diagnose  # it solves, so it imports this module
+        from adatap.inference.trust.diagnosis import (
+            diagnose,  # it solves, so it imports this module
+        )
 
         return diagnose(self, seed)
 

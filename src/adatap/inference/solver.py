@@ -5,17 +5,17 @@ from numbers import Integral, Real
 from typing import Any
 
 from adatap.ensembles import IID, Ensemble
+from adatap.inference.adaptive.escalation import adaptive_schemes
 from adatap.inference.auto import automatic, operator_method
-from adatap.inference.bethe import bethe_schemes
-from adatap.inference.cluster_posterior import solve_on_cluster
+from adatap.inference.bethe.propagation import bethe_schemes
+from adatap.inference.cluster.posterior import solve_on_cluster
 from adatap.inference.driver import Driver, Progress, warn_unconverged
-from adatap.inference.escalation import adaptive_schemes
-from adatap.inference.naive import Naive
-from adatap.inference.naive_kernel import NaiveKernel
+from adatap.inference.naive.kernel import NaiveKernel
+from adatap.inference.naive.weights import Naive
 from adatap.inference.posterior import Posterior
 from adatap.inference.scheme import Scheme, Solution
-from adatap.inference.self_averaging import self_averaging
-from adatap.inference.spectral import spectral_schemes
+from adatap.inference.self_averaging.schemes import self_averaging
+from adatap.inference.self_averaging.spectral import spectral_schemes
 from adatap.model import KernelModel, Model
 from adatap.model.cluster import ClusterModel
 from adatap.model.stacks import refuse_stack
@@ -68,7 +68,7 @@ def solve_quietly(
     callback: Callable[[Progress], Any] | None = None,
 ) -> Posterior:
     """`solve` without its warning, for callers that solve many times and read the status."""
-    _check_arguments(model, tol, max_iter, init)
+    check_arguments(model, tol, max_iter, init)
     earlier = None if init is None else init._solution
     driver = Driver(tol, max_iter, callback)
     if isinstance(model, ClusterModel):
@@ -77,7 +77,7 @@ def solve_quietly(
         if isinstance(model, Model) and is_operator(model.design):
             method = operator_method(model)
         else:
-            with threads_for(_operations(model)):
+            with threads_for(step_cost(model)):
                 return Posterior(model, *automatic(model, earlier, driver))
     if isinstance(method, Ensemble | IID):
         schemes = self_averaging(model, method, earlier)
@@ -86,11 +86,11 @@ def solve_quietly(
     else:
         names = ", ".join(repr(name) for name in ("auto", *_METHODS))
         raise ValueError(f"method must be one of {names}, or an ensemble, but it is {method!r}")
-    with threads_for(_operations(model)):
+    with threads_for(step_cost(model)):
         return Posterior(model, method, driver.run(schemes))
 
 
-def _operations(model: Model | KernelModel) -> float:
+def step_cost(model: Model | KernelModel) -> float:
     """Roughly what one step costs."""
     size = model.n_variables
     if isinstance(model, KernelModel):
@@ -119,7 +119,7 @@ def check_limits(tol: Any, max_iter: Any) -> None:
         raise ValueError(f"max_iter must be None or a positive integer, but it is {max_iter!r}")
 
 
-def _check_arguments(model: Any, tol: Any, max_iter: Any, init: Any) -> None:
+def check_arguments(model: Any, tol: Any, max_iter: Any, init: Any) -> None:
     if not isinstance(model, Model | KernelModel):
         raise ValueError(f"model must be a Model or a KernelModel, not {type(model).__name__}")
     refuse_stack(model)

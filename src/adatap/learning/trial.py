@@ -1,10 +1,10 @@
 """The cheap solve that a search for parameters repeats."""
 
+from adatap.inference.adaptive.escalation import adaptive_schemes
+from adatap.inference.adaptive.parallel import Parallel
 from adatap.inference.driver import Driver
-from adatap.inference.escalation import adaptive_schemes
-from adatap.inference.parallel import Parallel
 from adatap.inference.posterior import Posterior
-from adatap.inference.solver import _check_arguments, _operations
+from adatap.inference.solver import check_arguments, step_cost
 from adatap.model import KernelModel, Model
 from adatap.numerics.threads import threads_for
 
@@ -17,10 +17,10 @@ def trial_solve(
     A step of those costs dozens of parallel ones, and a search meets them mostly at parameters
     that it is about to reject.
     """
-    _check_arguments(model, tol, max_iter, init)
+    check_arguments(model, tol, max_iter, init)
     schemes = adaptive_schemes(model, None if init is None else init._solution)
     quick = (scheme for scheme in schemes if isinstance(scheme, Parallel))
-    with threads_for(_operations(model)):
+    with threads_for(step_cost(model)):
         return Posterior(model, "adaptive", Driver(tol, max_iter).run(quick))
 
 

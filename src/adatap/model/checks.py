@@ -7,7 +7,7 @@ import numpy as np
 
 from adatap.numerics.arrays import Array, finite_array, read_only
 from adatap.numerics.cholesky import is_positive_definite
-from adatap.numerics.device_library import library_of
+from adatap.numerics.device.library import library_of
 from adatap.numerics.memory import require_memory
 from adatap.numerics.products import column_major
 

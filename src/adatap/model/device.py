@@ -9,8 +9,8 @@ import numpy as np
 
 from adatap.model.checks import checked_matrix, checked_symmetric, rounding
 from adatap.numerics.arrays import read_only
-from adatap.numerics.device import DeviceMatrix, device_blocks
-from adatap.numerics.device_library import library_of
+from adatap.numerics.device.library import library_of
+from adatap.numerics.device.matrix import DeviceMatrix, device_blocks
 
 
 def is_device_matrix(value: Any) -> bool:

@@ -12,7 +12,7 @@ from adatap.model.observations import Observations
 from adatap.model.sparse import Couplings, dense
 from adatap.numerics.arrays import Array
 from adatap.numerics.cholesky import is_positive_definite
-from adatap.numerics.device import DeviceMatrix, interactions
+from adatap.numerics.device.matrix import DeviceMatrix, interactions
 from adatap.numerics.operators import is_operator
 from adatap.numerics.products import column_major, gram
 from adatap.priors import Prior

@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 
 from adatap.model.checks import checked_symmetric, checked_vector
 from adatap.numerics.arrays import Array, finite_array, read_only
-from adatap.numerics.device_library import on_host
+from adatap.numerics.device.library import on_host
 
 
 def is_matrix_stack(value: Any) -> bool:

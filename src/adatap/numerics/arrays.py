@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from adatap.numerics.device_library import on_host
+from adatap.numerics.device.library import on_host
 
 Array: TypeAlias = NDArray[Any]
 

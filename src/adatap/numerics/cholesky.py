@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import blas, get_blas_funcs, get_lapack_funcs, lapack
 
 from adatap.numerics.arrays import Array
-from adatap.numerics.device import DeviceMatrix
+from adatap.numerics.device.matrix import DeviceMatrix
 from adatap.numerics.products import row_blocks
 
 _ROUNDING = 4 * np.finfo(float).eps
@@ -105,7 +105,7 @@ def factorise(
         # A constant far below rounding keeps the factor clear of slow subnormal numbers.
         floor = 1e-12 * scale
     if isinstance(matrix, DeviceMatrix):
-        from adatap.numerics.device_cholesky import factorise_on_device  # it builds on this module
+        from adatap.numerics.device.cholesky import factorise_on_device  # it builds on this module
 
         return factorise_on_device(matrix, diagonal, split, rough=rough, floor=floor)
     if floor is not None:

@@ -12,7 +12,7 @@ from scipy.linalg import blas
 from scipy.sparse import issparse, sparray
 
 from adatap.numerics.arrays import Array
-from adatap.numerics.device import DeviceMatrix
+from adatap.numerics.device.matrix import DeviceMatrix
 from adatap.numerics.memory import require_memory
 from adatap.numerics.operators import image, is_operator, refuse_operator
 from adatap.numerics.sparse import (

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from adatap.numerics.arrays import Array
-from adatap.numerics.device import DeviceMatrix
+from adatap.numerics.device.matrix import DeviceMatrix
 
 _BLOCK_ENTRIES = 1 << 18
 _PAIRS_PAY = 16  # below one entry in this many, visiting a row's pairs beats dense algebra

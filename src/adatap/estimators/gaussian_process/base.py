@@ -12,10 +12,10 @@ from adatap.estimators.convergence import report_convergence
 from adatap.estimators.factors import default_bounds
 from adatap.estimators.gaussian_process.inputs import checked_inducing, checked_points, learned
 from adatap.inference.posterior import Posterior
-from adatap.learning.inducing import Basis, evidence_of, require_inducing_memory
-from adatap.learning.inducing_points import metric, place
-from adatap.learning.kernel_evidence import KernelData, KernelEvidence, require_kernel_memory
-from adatap.learning.kernel_gradients import expand
+from adatap.learning.kernels.evidence import KernelData, KernelEvidence, require_kernel_memory
+from adatap.learning.kernels.gradients import expand
+from adatap.learning.kernels.inducing import Basis, evidence_of, require_inducing_memory
+from adatap.learning.kernels.inducing_points import metric, place
 from adatap.learning.parameters import FactorParameters
 from adatap.likelihoods import Likelihood
 from adatap.likelihoods.blurred import Blurred

@@ -25,9 +25,9 @@ from adatap.estimators.gaussian_process.inputs import (
 from adatap.estimators.gaussian_process.loo import Given, by_input_row
 from adatap.estimators.inputs import checked_rows
 from adatap.estimators.predictive import class_log_probabilities, one_against_rest
-from adatap.learning.inducing import evidence_of, latent_loo
-from adatap.learning.kernel_evidence import KernelData, KernelFit
-from adatap.learning.kernel_search import search
+from adatap.learning.kernels.evidence import KernelData, KernelFit
+from adatap.learning.kernels.inducing import evidence_of, latent_loo
+from adatap.learning.kernels.search import search
 from adatap.model import KernelModel
 from adatap.numerics.arrays import Array
 from adatap.numerics.counts import check_count

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.gaussian_process.kernels import CompoundKernel, Kernel, WhiteKernel
 from sklearn.utils.validation import check_array, validate_data
 
-from adatap.learning.kernel_evidence import require_kernel_memory
-from adatap.learning.kernel_gradients import leaves
-from adatap.learning.kernel_search import theta_names
+from adatap.learning.kernels.evidence import require_kernel_memory
+from adatap.learning.kernels.gradients import leaves
+from adatap.learning.kernels.search import theta_names
 from adatap.likelihoods import Likelihood, Probit
 from adatap.model.checks import checked_vector
 from adatap.numerics.arrays import Array

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adatap.inference.loo import LeaveOneOut
+from adatap.inference.loo.scores import LeaveOneOut
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array
 

@@ -32,10 +32,10 @@ from adatap.estimators.gaussian_process.targets import (
 )
 from adatap.estimators.inputs import checked_rows
 from adatap.estimators.predictive import target_interval, target_mean, target_std
-from adatap.learning.inducing import Basis, evidence_of, latent_loo
-from adatap.learning.kernel_evidence import KernelData, KernelFit
-from adatap.learning.kernel_gradients import expand
-from adatap.learning.kernel_search import search
+from adatap.learning.kernels.evidence import KernelData, KernelFit
+from adatap.learning.kernels.gradients import expand
+from adatap.learning.kernels.inducing import Basis, evidence_of, latent_loo
+from adatap.learning.kernels.search import search
 from adatap.numerics.arrays import Array
 from adatap.numerics.counts import check_count
 from adatap.numerics.memory import require_memory

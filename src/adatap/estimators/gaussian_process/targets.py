@@ -11,7 +11,7 @@ from adatap import likelihoods
 from adatap.estimators.factors import LABEL_LIKELIHOODS, latent_scale, resolve_factor
 from adatap.estimators.predictive import target_mean, target_std
 from adatap.factor import checked
-from adatap.learning.kernel_gradients import leaves
+from adatap.learning.kernels.gradients import leaves
 from adatap.model.checks import checked_vector
 from adatap.numerics.arrays import Array, finite_array
 

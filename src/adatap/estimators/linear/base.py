@@ -7,11 +7,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from adatap.estimators import inputs, sparse_columns
+from adatap.estimators import inputs
 from adatap.estimators.attributes import listed, one_or_list
 from adatap.estimators.convergence import report_convergence
-from adatap.estimators.linear import cluster, coefficients, online
-from adatap.estimators.linear_fit import LinearProblem, column_scaling
+from adatap.estimators.linear import cluster, coefficients, online, sparse_columns
+from adatap.estimators.linear.fit import LinearProblem, column_scaling
 from adatap.inference.posterior import Posterior
 from adatap.learning.evidence import Optimum
 from adatap.model.cluster_rows import is_dask

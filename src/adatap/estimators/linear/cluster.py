@@ -11,9 +11,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from adatap.estimators.factors import shared_by_rows
 from adatap.estimators.inputs import checked_rows
 from adatap.estimators.linear import cluster_survey as survey
-from adatap.estimators.linear_fit import LinearProblem
-from adatap.inference.cluster_posterior import ClusterPosterior
-from adatap.inference.cluster_tasks import Swept
+from adatap.estimators.linear.fit import LinearProblem
+from adatap.inference.cluster.posterior import ClusterPosterior
+from adatap.inference.cluster.tasks import Swept
 from adatap.inference.solver import solve_quietly
 from adatap.learning.evidence import Evidence, Optimum, _climb, _rank
 from adatap.learning.parameters import _chained

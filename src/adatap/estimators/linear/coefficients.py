@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.special import ndtri
 
 from adatap import priors
+from adatap.estimators.linear.sparse_columns import varying
 from adatap.estimators.predictive import tail_probability
-from adatap.estimators.sparse_columns import varying
 from adatap.numerics.arrays import Array
 from adatap.numerics.sparse import is_sparse
 

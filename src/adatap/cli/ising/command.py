@@ -1,0 +1,59 @@
+"""`adatap ising`: marginals and the log partition function of a binary pairwise model."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from adatap.cli.options import Decimal, Encoding, Json
+from adatap.cli.status import NOT_CONVERGED, plain_warnings, tell
+
+File = Annotated[Path, Argument(metavar="FILE", help="UAI, dimod COO, i,j,w edges, .npy or .npz.")]
+Beta = Annotated[float, Option(metavar="B", help="The inverse temperature; negative for max-cut.")]
+Correlations = Annotated[bool, Option("--correlations", help="Also give those of every pair.")]
+Format = Annotated[str | None, Option(metavar="NAME", help="uai, coo, edges or numpy.")]
+Vartype = Annotated[str | None, Option(metavar="NAME", help="spin (-1/+1) or binary (0/1).")]
+Evidence = Annotated[Path | None, Option(metavar="FILE", help="UAI evidence, if not FILE.evid.")]
+NoEvidence = Annotated[bool, Option("--no-evidence", help="Ignore a neighbouring .evid file.")]
+Seed = Annotated[int, Option(metavar="N", min=0, help="For the search for states.")]
+Starts = Annotated[int | None, Option(metavar="N", min=1, help="The most starts of that search.")]
+
+
+def ising(
+    file: File,
+    beta: Beta = 1.0,
+    correlations: Correlations = False,
+    format: Format = None,
+    vartype: Vartype = None,
+    evidence: Evidence = None,
+    no_evidence: NoEvidence = False,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    seed: Seed = 0,
+    starts: Starts = None,
+    as_json: Json = False,
+) -> None:
+    """Marginals and the log partition function of a binary pairwise model."""
+    if evidence and no_evidence:
+        raise ValueError("give --evidence or --no-evidence, not both")
+
+    from adatap.cli.ising.answer import answer
+    from adatap.cli.ising.terminal import print_answer
+    from adatap.cli.terminal import print_json
+    from adatap.formats import read_ising
+
+    with plain_warnings():
+        problem = read_ising(
+            file,
+            format=format,
+            vartype=vartype,
+            evidence=evidence or not no_evidence,
+            decimal=decimal,
+            encoding=encoding,
+        )
+        result = answer(problem, beta, correlations=correlations, seed=seed, n_starts=starts)
+    (print_json if as_json else print_answer)(result)
+    if not result["converged"]:
+        tell("warning", "the iteration did not converge: do not rely on these results")
+        raise typer.Exit(NOT_CONVERGED)

@@ -1,0 +1,160 @@
+"""From standardised columns and targets to the linear model with the greatest evidence."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from adatap import priors
+from adatap.estimators import factors
+from adatap.estimators.linear import sparse_columns
+from adatap.inference.posterior import Posterior
+from adatap.learning.evidence import Optimum, maximise_evidence
+from adatap.learning.parameters import FactorParameters
+from adatap.model import Model
+from adatap.numerics.arrays import Array
+from adatap.numerics.products import squared_product
+from adatap.numerics.sparse import is_sparse
+
+_INTERCEPT_WIDTH = 10  # the deviation of its prior, in latent spreads
+_SMALL = 1e7  # operations in one factorisation
+_SAME_MAXIMUM = 0.01  # nats
+_STEEPEST = 3  # a slab's deviation, in noise deviations for one deviation of a column
+
+
+def column_scaling(
+    features: Array, weights: Array, *, centre: bool, scale: bool
+) -> tuple[Array, Array]:
+    """Weighted centres and scales. A column with no spread keeps the scale 1."""
+    features, shares = features[weights > 0], weights[weights > 0] / weights.sum()
+    if is_sparse(features):
+        centres, spreads = sparse_columns.moments(features, shares, centre=centre)
+        return centres, _usable(spreads, centres) if scale else np.ones(len(centres))
+    # Measured from one of its own values, a constant column centres to exactly zero.
+    centres = features[0] + shares @ (features - features[0]) if centre else 0 * features[0]
+    if not scale:
+        return centres, np.ones(len(centres))
+    centred = features - centres
+    # In units of the largest entry no square overflows or vanishes.
+    sizes = np.maximum(np.maximum(centred.max(axis=0), -centred.min(axis=0)), 1e-300)
+    centred /= sizes
+    spreads = sizes * np.sqrt(shares @ np.square(centred, out=centred))
+    return centres, _usable(spreads, centres)
+
+
+def _usable(spreads: Array, centres: Array) -> Array:
+    rounding = 4 * np.finfo(float).eps * np.abs(centres)
+    return np.where(spreads > rounding, spreads, np.maximum(np.abs(centres) * (spreads > 0), 1))
+
+
+class LinearProblem:
+    """One model as a function of its free hyperparameters.
+
+    The last column of `design` is the intercept's, if there is one. That variable is measured
+    from `centre`, which the model carries in its offsets.
+    """
+
+    def __init__(
+        self,
+        design: Array,
+        targets: Array,
+        weights: Array,
+        offsets: Array,
+        *,
+        prior: Any,
+        likelihood: Any,
+        learn: Any,
+        intercept: bool,
+    ) -> None:
+        self.design, self.targets, self.weights = design, targets, weights
+        self.size = size = design.shape[1] - intercept
+        self.centre, spread = factors.latent_scale(
+            factors.resolve_factor(likelihood, "likelihood"),
+            *(targets, weights, offsets),
+            centred=intercept,
+        )
+        self.offsets = offsets + self.centre
+        power = squared_product(design.T, weights)[:size].sum() / weights.sum()
+        self._scales = spread / np.sqrt(power or 1), spread
+        prior = factors.resolve_factor(prior, "prior", self._scales[0])
+        likelihood = factors.resolve_factor(likelihood, "likelihood", spread)
+        prior.check(size)
+        names = factors.learned_names(learn, {"prior": prior, "likelihood": likelihood})
+        bounds = factors.default_bounds(prior, names["prior"], self._scales[0], size)
+        sparse = isinstance(prior, priors.SpikeAndSlab) and "variance" in bounds
+        if (
+            sparse
+            and isinstance(likelihood, factors.LABEL_LIKELIHOODS)
+            and weights.sum() < 2 * size
+        ):
+            # Most labellings of so few rows are separable (Cover 1965), so the evidence grows
+            # with the slab until no fixed point is left.
+            bounds["variance"] = bounds["variance"][0], size * (_STEEPEST * self._scales[0]) ** 2
+        self._prior, self._intercept = prior, intercept
+        if intercept:
+            wide = priors.Gaussian(variance=(_INTERCEPT_WIDTH * spread) ** 2)
+            prior = priors.Blocks([(prior, size), (wide, 1)])
+            bounds = {f"0__{name}": pair for name, pair in bounds.items()}
+        self.prior = FactorParameters(prior, bounds)
+        self.likelihood = FactorParameters(
+            likelihood, factors.default_bounds(likelihood, names["likelihood"], spread)
+        )
+        self.bounds = np.concatenate([self.prior.bounds, self.likelihood.bounds])
+
+    def build(self, vector: Array) -> Model:
+        """The model at these coordinates, the prior's first."""
+        split = len(self.prior.names)
+        return Model(
+            self.prior.at(vector[:split]),
+            design=self.design,
+            targets=self.targets,
+            likelihood=self.likelihood.at(vector[split:]),
+            offsets=self.offsets,
+            weights=self.weights,
+        )
+
+    def gradient(self, posterior: Posterior, vector: Array) -> Array:
+        """d log_z / d vector."""
+        return np.concatenate([self.prior.gradient(posterior), self.likelihood.gradient(posterior)])
+
+    def maximise(self, tol: float, max_iter: int | None) -> Optimum:
+        """The best maximum reached from `starts`; the first, if they reach the same."""
+        best, *others = (
+            maximise_evidence(
+                self.build, self.gradient, [start], self.bounds, tol=tol, max_iter=max_iter
+            )
+            for start in self.starts()
+        )
+        for other in others:
+            gain = other.posterior.log_z - best.posterior.log_z
+            if other.converged and gain > (_SAME_MAXIMUM if best.converged else -_SAME_MAXIMUM):
+                best = other
+        return best
+
+    def starts(self) -> list[Array]:
+        """Values that suit the data, since those of a factor object may be in any units.
+
+        A second maximum may put the signal in a few columns, or in a direction in which the
+        columns barely vary. Small problems also start near that one.
+        """
+        first = self._start(1.0, 1.0)
+        if math.prod(self.design.shape) * min(self.design.shape) > _SMALL:
+            return [first]
+        if isinstance(self._prior, priors.SpikeAndSlab):
+            second = self._start(np.sqrt(self.size) / 2, 1.0, density=1 / (self.size + 1))
+        else:
+            second = self._start(30.0, 0.3)
+        return [first] if np.array_equal(first, second) else [first, second]
+
+    def _start(self, signal: float, noise: float, **others: float) -> Array:
+        """The defaults for these multiples of the prior's and the likelihood's scale."""
+        parts = []
+        for parameters, factor, scale, prefix in (
+            (self.prior, self._prior, signal * self._scales[0], "0__" * self._intercept),
+            (self.likelihood, self.likelihood.factor, noise * self._scales[1], ""),
+        ):
+            values = factors.default_values(type(factor), scale)
+            values = {prefix + name: others.get(name, value) for name, value in values.items()}
+            free = {name: values[name] for name in parameters.names if name in values}
+            parts.append(parameters.coordinates(parameters.factor._with(**free)))
+        return np.concatenate(parts)

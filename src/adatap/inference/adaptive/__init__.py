@@ -1,0 +1,1 @@
+"""The adaptive TAP equations, and the schemes that iterate them."""

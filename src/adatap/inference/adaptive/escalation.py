@@ -1,0 +1,101 @@
+"""The order in which schemes try to solve the adaptive equations."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from adatap.forms import Form, cheapest_form
+from adatap.inference.adaptive.double_loop import DoubleLoop
+from adatap.inference.adaptive.equations import Equations, Iterate
+from adatap.inference.adaptive.joint import Joint
+from adatap.inference.adaptive.parallel import Parallel
+from adatap.inference.adaptive.sequential import Sequential
+from adatap.inference.scheme import Scheme, Solution
+from adatap.model import KernelModel, Model
+
+_SETTLING_STEPS = 10
+_FEW = 100  # variables; more start from the self-averaging solution
+_FLOORS = (0.01, 1.0, 10.0)  # of a site's precision, in units of the prior's
+# The careful schemes hold the covariance of all sites. They run up to these numbers of sites.
+_CAREFUL_SITES = 1200
+_CAREFUL_SITES_BEFORE_BOUNDS = 400
+
+
+def adaptive_schemes(model: Model | KernelModel, earlier: Solution | None) -> Iterator[Scheme[Any]]:
+    """The fast path, damping, one site at a time, the double loop, and last bounded sites."""
+    form = cheapest_form(model)
+    equations = Equations(model, form)
+    first = None if earlier else _balanced_start(equations) or _settled_start(equations)
+    yield (fast := Parallel(equations, earlier, first=first))
+    if equations.variables.fixed and equations.rows.fixed:
+        return
+    if fast.status != "improper":  # damping does not cure that
+        yield Parallel(equations, accelerated=False, name="damped")
+    floors = _floors(model)
+    limit = _CAREFUL_SITES_BEFORE_BOUNDS if floors else _CAREFUL_SITES
+    if Joint(equations).size <= limit and model.n_variables <= _CAREFUL_SITES:
+        yield from _careful(equations, fast)
+    yield from _bounded(model, form, floors)
+
+
+def _balanced_start(equations: Equations) -> Iterate | None:
+    """For a few strongly coupled variables, cavities that agree with their variances.
+
+    A stiffened start understates the Onsager terms, and so freezes into an arbitrary mode.
+    """
+    model = equations.model
+    if model.likelihood is not None or model.n_variables >= _FEW or equations.variables.fixed:
+        return None
+    cold = Parallel(equations).start()
+    if cold is None or not cold.stiffness:
+        return cold
+    balanced = DoubleLoop(equations, cold, budget=0).start()
+    return cold if balanced is None else balanced.iterate
+
+
+def _settled_start(equations: Equations) -> Iterate | None:
+    """For discrete variables under a design, a few steps with positive site precisions.
+
+    Negative ones, met before the means settle, drive such a model into a wrong mode.
+    """
+    model = equations.model
+    if isinstance(model, KernelModel) or model.design is None or model.prior.atoms() is None:
+        return None
+    held = Parallel(Equations(model, equations.form, _FLOORS[0]), accelerated=False)
+    state = held.start()
+    for _ in range(_SETTLING_STEPS):
+        if state is None or state.residual < 0.01:
+            break
+        state = held.step(state, 0.7)
+    return state and equations.evaluate_sites(state.variable_sites, state.row_sites)
+
+
+def _careful(equations: Equations, fast: Parallel) -> Iterator[Scheme[Any]]:
+    cold = Parallel(equations, accelerated=False).start()
+    yield (sweeps := Sequential(equations, cold, budget=30))
+    for first in (sweeps.last, fast.last, cold):
+        yield (loop := DoubleLoop(equations, first, budget=150))
+        if loop.last is None:
+            continue
+        # Near frozen variables the double loop loses digits that the other schemes keep.
+        near = loop.last.iterate
+        yield Parallel(equations, first=near)
+        if equations.rows.fixed:
+            yield Sequential(equations, near, budget=200)
+
+
+def _floors(model: Model | KernelModel) -> tuple[float, ...]:
+    """The lower bounds to try on site precisions, for a data model whose sites may be negative."""
+    if model.likelihood is None:
+        return ()
+    if isinstance(model, Model) and not model.prior.log_concave:
+        return _FLOORS
+    return () if model.likelihood.log_concave else (0.0,)
+
+
+def _bounded(
+    model: Model | KernelModel, form: Form, floors: tuple[float, ...]
+) -> Iterator[Scheme[Any]]:
+    for floor in floors:
+        equations = Equations(model, form, floor)
+        yield Parallel(equations, name="bounded")
+        yield Parallel(equations, accelerated=False, name="bounded")

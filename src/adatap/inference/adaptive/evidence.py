@@ -1,0 +1,112 @@
+"""From an iterate of the adaptive equations to its moments and ln Z (eqs. 32 and 41)."""
+
+import numpy as np
+
+from adatap.forms import Gaussian, Sites
+from adatap.inference.adaptive.equations import Equations, Iterate, Means
+from adatap.inference.scheme import Solution
+from adatap.model import KernelModel, Model
+from adatap.numerics.arrays import Array
+from adatap.numerics.products import dot, symmetric_product
+
+
+def adaptive_solution(equations: Equations, state: Iterate) -> Solution:
+    """The answer at `state`. Its ln Z is stationary in the sites, so errs at second order."""
+    model, means = equations.model, state.means
+    log_z = state.gaussian.log_correlation() / 2
+    safeguards = equations.variables.safeguards(state.variables)
+    row_mean = row_variance = row_force = None
+    proper = True
+    if model._observations is not None:
+        row_variance = equations.row_variance(state.gaussian, state.row_sites)
+        log_z += _row_terms(equations, state, row_variance)
+        # An improper cavity predicts nothing: it is infinitely wide, about the row's own mean.
+        improper = ~(row_variance >= 0)
+        proper = not improper.any()
+        row_mean = means.rows - np.where(improper, 0, row_variance) * means.row_force
+        row_variance = np.where(improper, np.inf, row_variance)
+        row_force = means.row_force * equations.rows.copies
+        safeguards["bounded_row"] = int(state.rows.bounded.sum())
+    if isinstance(model, KernelModel):
+        assert row_mean is not None
+        assert row_variance is not None
+        assert row_force is not None
+        mean = means.rows - equations.rows.offsets
+        variance = _row_marginal(state.gaussian.row_cavities(), state.row_sites.precision)
+        onsager = -1 / np.maximum(row_variance, 1e-300)
+        moments = mean, variance, -onsager * (row_mean - equations.rows.offsets), onsager
+        log_z -= dot(mean, row_force) / 2
+    else:
+        moments, terms = _variable_terms(equations, model, state)
+        log_z += terms
+    rows = row_mean, row_variance, row_force
+    sites = state.variable_sites, state.row_sites
+    return Solution(*moments, float(log_z), *rows, state.gaussian, safeguards, proper, sites)
+
+
+def _variable_terms(
+    equations: Equations, model: Model, state: Iterate
+) -> tuple[tuple[Array, Array, Array, Array], float]:
+    mean, factors = state.means.variables, equations.variables
+    onsager, variance = state.gaussian.variable_cavities()
+    field = state.means.pull - onsager * mean
+    log_z = dot(model.fields, mean)
+    if model.couplings is not None:
+        log_z += dot(mean, symmetric_product(model.couplings, mean)) / 2
+    if factors.fixed:
+        distance = (mean - factors.mean) ** 2 / factors.variance
+        log_z += (np.log(variance / factors.variance) - distance).sum() / 2
+        return (mean, variance, field, onsager), log_z
+    tilted = state.variables
+    log_z += (tilted.log_partition - mean * (field + onsager * mean / 2)).sum()
+    return (tilted.mean, tilted.variance, field, onsager), log_z
+
+
+def _row_terms(equations: Equations, state: Iterate, variance: Array) -> float:
+    """What the rows add to ln Z, beyond their part of the Gaussian's `log_correlation`."""
+    rows, force = equations.rows, state.means.row_force
+    precision, copies = state.row_sites.precision, rows.copies
+    if rows.fixed:
+        # ln F(h) - ln|1 + tau Vh| / 2, in a form that holds at zero noise.
+        observations, kept = rows.observations, precision > 0
+        noise, weights, copies = observations.noise[kept], observations.weights[kept], copies[kept]
+        whole = np.abs(noise + copies * state.gaussian.row_cavities()[kept])
+        terms = np.log(2 * np.pi * whole) + copies * noise * force[kept] ** 2
+        other = weights != 1
+        scale = 2 * np.pi * noise[other]
+        terms[other] += weights[other] * np.log(scale * np.minimum(weights[other], 1))
+        terms[other] -= np.log(scale)
+        return -terms.sum() / 2
+    total = dot(copies, state.rows.log_partition + variance * force**2 / 2)
+    if rows.repeated:
+        many = copies > 1
+        one = np.log1p((precision * variance / copies)[many])
+        every = np.log(np.abs(1 + (precision * state.gaussian.row_cavities())[many]))
+        total += (copies[many] * one - every).sum() / 2
+    return total
+
+
+def _row_marginal(cavity_variance: Array, precision: Array) -> Array:
+    return 1 / (1 / cavity_variance + precision)
+
+
+def gaussian_log_partition(
+    equations: Equations, gaussian: Gaussian, means: Means, variables: Sites, rows: Sites
+) -> float:
+    """ln of the integral of the Gaussian part times these sites, up to a constant."""
+    model, total = equations.model, gaussian.log_correlation() / 2
+    if len(rows.precision):
+        # Gaussian rows drop the constant ln tau, which is infinite for an exact constraint.
+        whole = 1 + rows.precision * gaussian.row_cavities()
+        if equations.rows.fixed:
+            whole = (1 / rows.precision + gaussian.row_cavities())[rows.precision > 0]
+        force, latent = means.row_force * equations.rows.copies, means.rows - equations.rows.offsets
+        total += (dot(latent - rows.location, rows.force + force) - np.log(np.abs(whole)).sum()) / 2
+        if isinstance(model, KernelModel):
+            return total - dot(latent, force) / 2
+    assert isinstance(model, Model)
+    mean = means.variables
+    total += np.log(gaussian.variable_cavities()[1]).sum() / 2 + dot(model.fields, mean)
+    if model.couplings is not None:
+        total += dot(mean, symmetric_product(model.couplings, mean)) / 2
+    return total + dot(mean - variables.location, variables.force - means.pull) / 2

@@ -1,0 +1,68 @@
+"""Iteration of the means alone, at n^2 a step, between factorisations that cost n^3."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from adatap.inference.adaptive.equations import Equations, Iterate
+from adatap.inference.matching import Cavities
+from adatap.numerics.anderson import Anderson
+from adatap.numerics.arrays import Array
+
+_STEPS = 12
+
+
+def refined(
+    equations: Equations,
+    state: Iterate,
+    strength: float,
+    memory: int,
+    response: Callable[[Array], Array] | None,
+) -> Cavities:
+    """Cavities whose means are self-consistent, with the factorisation of `state` frozen.
+
+    The factorisation serves as the Jacobian of a quasi-Newton iteration. For large couplings,
+    V follows the mean variance with slope `strength`; left frozen, it would oscillate. With a
+    `response`, the rows' cavity variances follow their sites too.
+    """
+    here, variables, rows = state.found, state.variables, state.rows
+    size, chi = len(here.field), 0.0
+    if strength:
+        chi = state.gaussian.variable_cavities()[1].mean()
+    scale = np.concatenate([np.sqrt(variables.variance), 1 / np.sqrt(here.variance + 1e-300)])
+    scale[size:] *= np.sqrt(np.abs(1 - rows.variance / (here.variance + 1e-300)))
+    anderson, best, least = Anderson(memory), here, np.inf
+    for _ in range(_STEPS):
+        means = equations.means(state.gaussian, variables.sites, rows.sites)
+        onsager = state.found.onsager
+        if strength:
+            onsager = onsager + strength * (variables.variance.mean() - chi)
+        there = equations.centred(here._replace(onsager=onsager), means)
+        if response is not None:
+            widths = _followed(state, rows.sites.precision, response)
+            there = equations.centred(there._replace(variance=widths), means)
+        moving = [there.field, there.mean, there.onsager] + [there.variance] * bool(response)
+        proposal = np.concatenate(moving)
+        error = (proposal[: len(scale)] - np.concatenate([here.field, here.mean])) * scale
+        largest = np.abs(error).max()
+        if not largest < 3 * least:
+            break
+        if largest < least:
+            best, least = here, largest
+        mixed = anderson.mix(proposal, error)
+        field, mean, onsager, variance = np.split(mixed, [size, len(scale), len(scale) + size])
+        here = Cavities(field, onsager, mean, variance if response else here.variance)
+        if largest < (5e-4 if response else 3e-3) * min(state.residual, 1):
+            return here
+        tilted = equations.variables.tilt(here), equations.rows.tilt(here)
+        if tilted[0] is None or tilted[1] is None:
+            break
+        variables, rows = tilted[0], tilted[1]
+    return best
+
+
+def _followed(state: Iterate, precision: Array, response: Callable[[Array], Array]) -> Array:
+    """The rows' cavity variances at these site precisions, to first order."""
+    widths, before = state.found.variance, state.row_sites.precision
+    rise = precision / (1 + precision * widths) - before / (1 + before * widths)
+    return widths * np.exp(-response(rise) / widths)

@@ -1,0 +1,110 @@
+"""Cavities to begin from."""
+
+import numpy as np
+from scipy.sparse import issparse
+
+from adatap.inference.matching import Cavities, RowFactors, VariableFactors
+from adatap.inference.scheme import Solution
+from adatap.model import KernelModel, Model
+from adatap.model.sparse import Couplings
+from adatap.numerics.anderson import Anderson
+from adatap.numerics.arrays import Array
+from adatap.numerics.device.matrix import DeviceMatrix
+from adatap.numerics.products import product, squared_product, symmetric_product
+
+_LARGE = 100  # variables from which couplings behave like their ensemble
+
+
+def cold_start(
+    model: Model | KernelModel, variables: VariableFactors, rows: RowFactors
+) -> Cavities:
+    """Each factor under the prior alone, or for large couplings the self-averaging answer."""
+    start = Cavities()
+    if isinstance(model, KernelModel):
+        mean, variance = rows.offsets, model.kernel_matrix.diagonal()
+        return start if rows.fixed else Cavities(mean=mean, variance=variance)
+    if not variables.fixed:
+        start = _pairwise_start(model, variables) or _prior_start(model, variables)
+    if rows.fixed or model.design is None:
+        return start
+    mean = product(model.design, variables.mean) + rows.offsets
+    variance = squared_product(model.design, variables.variance)
+    observations = rows.observations
+    if observations.weights.sum() > 50 * model.n_variables and observations.factor.log_concave:
+        # Many rows end with narrow cavities: begin near Newton's method, at the factor's scale.
+        curvature = observations.factor.response(observations.targets, mean, 0 * mean)[2]
+        variance = np.where(curvature > 0, np.minimum(variance, 1 / curvature), variance)
+    return start._replace(mean=mean, variance=variance)
+
+
+def warm_start(
+    model: Model | KernelModel, variables: VariableFactors, rows: RowFactors, earlier: Solution
+) -> Cavities:
+    """The cavities of an earlier answer. A design may have gained or lost rows since."""
+    start = Cavities() if variables.fixed else Cavities(earlier.cavity_field, earlier.onsager)
+    if rows.fixed:
+        return start
+    mean, variance = earlier.row_mean, earlier.row_variance
+    if mean is None or variance is None or len(mean) != len(rows.offsets):
+        mean, variance = earlier.mean, earlier.variance
+        if isinstance(model, Model) and model.design is not None:
+            mean, variance = product(model.design, mean), squared_product(model.design, variance)
+        mean = mean + rows.offsets
+    return start._replace(mean=mean, variance=variance)
+
+
+def coupling_strength(model: Model | KernelModel) -> float:
+    """sum_(i != j) J_ij^2 / N of a large pairwise model, which is dV / d(mean variance); else 0."""
+    if isinstance(model, KernelModel) or model.couplings is None or model.design is not None:
+        return 0.0
+    if model.n_variables < _LARGE:
+        return 0.0
+    return float(_row_strengths(model.couplings).mean())
+
+
+def _row_strengths(couplings: Couplings) -> Array:
+    """sum_(j != i) J_ij^2 for each variable."""
+    if issparse(couplings):
+        return (couplings * couplings).sum(axis=1) - couplings.diagonal() ** 2
+    if isinstance(couplings, DeviceMatrix):
+        return couplings.squared_product(np.ones(len(couplings))) - couplings.diagonal() ** 2
+    return np.einsum("ij,ij->i", couplings, couplings) - couplings.diagonal() ** 2
+
+
+def _prior_start(model: Model, variables: VariableFactors) -> Cavities:
+    zero = np.zeros(model.n_variables)
+    # Rows may oppose strong fields, and cannot move a variable that those have frozen.
+    start = Cavities(model.fields if model.design is None else zero, zero)
+    if model.couplings is None and model.design is None:
+        return start
+    if variables.tilt(start) is not None:
+        return start
+    # The fields alone outgrow the prior's tails; the rest of the model may yet hold them.
+    return Cavities(zero, -1 / variables.variance)
+
+
+def _pairwise_start(model: Model, variables: VariableFactors) -> Cavities | None:
+    """TAP with the V_i of independent couplings (eq. 21), by products alone; None if it fails."""
+    strength, couplings = coupling_strength(model), model.couplings
+    if not strength or couplings is None:
+        return None
+    own = couplings.diagonal()
+    share = _row_strengths(couplings) / max(strength, 1e-300)
+    cavities, before = Cavities(model.fields, own), np.zeros(model.n_variables)
+    anderson = Anderson(6)
+    for step in range(40):
+        tilted = variables.tilt(cavities)
+        if tilted is None:
+            return None
+        reaction = share * strength * tilted.variance.mean()
+        # The first steps lag the reaction by one, as in message passing; then mixing takes over.
+        lagged: Array = before if step < 4 else tilted.mean
+        field = model.fields + symmetric_product(couplings, tilted.mean) - own * tilted.mean
+        field -= reaction * lagged
+        change = field - cavities.field
+        if step >= 4:
+            if np.abs(change * np.sqrt(tilted.variance)).max() < 1e-3:
+                return cavities
+            field = anderson.mix(cavities.field + change / 2, change)
+        cavities, before = Cavities(field, own + reaction), tilted.mean
+    return None

@@ -1,0 +1,139 @@
+"""`solve_batch`: damped parallel steps on a stack of problems, each with its own damping."""
+
+import numpy as np
+
+from adatap.inference.batch.equations import StackEquations, StackState
+from adatap.inference.batch.posterior import BatchPosterior
+from adatap.inference.driver import warn_unconverged
+from adatap.inference.solver import check_limits, solve_quietly
+from adatap.model import Model
+from adatap.numerics.arrays import Array
+from adatap.numerics.products import BLOCK_ENTRIES
+from adatap.numerics.threads import threads_for
+
+_STEPS = 120  # together, before the problems that remain are solved one by one
+_LEAST_DAMPING = 1e-3
+# Negative site precisions, met before the means settle, drive a data model into a wrong mode.
+_WARM_UP = 12  # steps for which they are held off
+
+
+def solve_batch(
+    model: Model,
+    *,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    init: BatchPosterior | None = None,
+) -> BatchPosterior:
+    """Solve the adaptive TAP equations of many small problems at once.
+
+    Args:
+        model: a `Model` in which any of `couplings`, `fields`, `design`, `targets` and `offsets`
+            has a leading axis. The problems share the rest, which is not copied.
+        tol: as in `solve`, for each problem.
+        max_iter: a limit on the steps. Without one, the few problems that damped steps do not
+            settle are handed to `solve`, one by one.
+        init: an earlier result for a stack of the same shape, to start from.
+
+    Warns:
+        ConvergenceWarning: once, if any problem did not converge.
+    """
+    batch = solve_batch_quietly(model, tol=tol, max_iter=max_iter, init=init)
+    if not batch.converged.all():
+        worst = np.argmax(np.where(batch.converged, -1, batch.residual))
+        share = f" in {(~batch.converged).sum()} of {len(batch)} problems"
+        state = str(batch.status[worst]), batch.residual[worst], batch.n_iter[worst]
+        warn_unconverged(*state, tol, where=share)
+    return batch
+
+
+def solve_batch_quietly(
+    model: Model,
+    *,
+    tol: float = 1e-6,
+    max_iter: int | None = None,
+    init: BatchPosterior | None = None,
+) -> BatchPosterior:
+    """`solve_batch` without its warning."""
+    if not isinstance(model, Model) or model.n_problems is None:
+        raise ValueError(
+            "model must be a Model with a leading axis on couplings, fields, design, targets or "
+            "offsets; use solve for a single problem"
+        )
+    check_limits(tol, max_iter)
+    with np.errstate(all="ignore"), threads_for(model.n_variables**3):
+        equations = StackEquations(model)
+        state = _start(equations, model.n_problems, init)
+        warm_up = init is None and model.design is not None and not model.prior.log_concave
+        state, steps, blocked = _iterate(equations, state, tol, max_iter or _STEPS, warm_up)
+    status = np.select([state.residual <= tol, blocked], ["converged", "improper"], "max_iter")
+    left: list[int] = np.flatnonzero((status != "converged") & (max_iter is None)).tolist()
+    alone = {i: solve_quietly(model._problem(i), "adaptive", tol=tol) for i in left}
+    return BatchPosterior(equations, state, status, steps, alone)
+
+
+def _start(equations: StackEquations, count: int, init: BatchPosterior | None) -> StackState:
+    cold = given = equations.cold_start(count)
+    if init is not None:
+        if not isinstance(init, BatchPosterior) or init._state.found.shape != cold.shape:
+            raise ValueError("init must come from solve_batch, for a stack of the same shape")
+        given = init._state.found
+    state = _evaluate(equations, np.arange(count), given, np.zeros(count))
+    for stiffness in (0.0,) * (init is not None) + tuple(4.0 ** np.arange(-1, 20)):
+        failed = np.flatnonzero(np.isnan(state.residual))
+        if not len(failed):
+            return state
+        again = _evaluate(equations, failed, cold[failed], np.full(len(failed), stiffness))
+        for whole, part in zip(state, again, strict=True):
+            whole[failed] = part
+    raise ValueError(
+        f"problem {failed[0]} cannot be normalised, or has no proper cavity to start from. Check "
+        "that its fields and couplings do not outgrow the prior's tails, and that each row's "
+        "target is possible"
+    )
+
+
+def _iterate(
+    equations: StackEquations, state: StackState, tol: float, limit: int, warm_up: bool
+) -> tuple[StackState, Array, Array]:
+    """Each problem's best state, its steps, and whether it could not move."""
+    best = StackState(*(part.copy() for part in state))
+    count = len(state.residual)
+    damping, steps = np.ones(count), np.ones(count, dtype=int)
+    last_move = np.zeros_like(state.mean)
+    for step in range(limit - 1):
+        held = warm_up and step < _WARM_UP
+        index = np.flatnonzero((state.residual > tol) & (damping > _LEAST_DAMPING))
+        if not len(index):
+            break
+        given, share = state.given[index], np.minimum(damping[index], 0.4 if held else 1)
+        stiffness = state.stiffness[index] * (1 - share)
+        given += share[:, None] * (state.found[index] - given)
+        trial = _evaluate(equations, index, given, np.where(stiffness > 1e-3, stiffness, 0), held)
+        valid, move = ~np.isnan(trial.residual), trial.mean - state.mean[index]
+        # Means that turn back without settling call for more damping, the rest for less.
+        before = last_move[index]
+        turned = (move * before).sum(axis=1) < -0.5 * (before * before).sum(axis=1)
+        following = np.where(turned, np.maximum(share * 0.6, 0.05), np.minimum(share * 1.15, 1))
+        damping[index] = np.where(valid, following, share / 2)
+        steps[index] += 1
+        for whole, part in zip((*state, last_move), (*trial, move), strict=True):
+            whole[index[valid]] = part[valid]
+        better = index[valid & (held | (trial.residual <= best.residual[index]))]
+        for kept, latest in zip(best, state, strict=True):
+            kept[better] = latest[better]
+    return best, steps, damping <= _LEAST_DAMPING
+
+
+def _evaluate(
+    equations: StackEquations, index: Array, given: Array, stiffness: Array, held: bool = False
+) -> StackState:
+    """In pieces that stay in cache, so that no array of all the covariances exists."""
+    entries = equations.size * (equations.size + (len(equations.rows or ())))
+    length = max(2 * BLOCK_ENTRIES // entries, 1)
+    pieces = [slice(start, start + length) for start in range(0, len(index), length)]
+    whole = len(index) == equations.model.n_problems  # then slices spare a copy of each matrix
+    parts = [
+        equations.evaluate(at if whole else index[at], given[at], stiffness[at], held)
+        for at in pieces
+    ]
+    return StackState(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,1 @@
+"""Belief propagation on sparse graphs."""

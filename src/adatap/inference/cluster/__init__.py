@@ -1,0 +1,1 @@
+"""The adaptive method with the rows on a cluster."""

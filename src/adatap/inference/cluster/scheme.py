@@ -1,0 +1,150 @@
+"""The adaptive equations with the rows on a cluster: one pass over them a step."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from adatap.forms.weight_space import WeightGaussian, WeightSpace
+from adatap.inference.adaptive.equations import Equations
+from adatap.inference.adaptive.escalation import _FLOORS, _bounded, adaptive_schemes
+from adatap.inference.adaptive.evidence import _variable_terms
+from adatap.inference.cluster.tasks import Summary, first_sites, sweep
+from adatap.inference.driver import Driver, Outcome
+from adatap.inference.matching import prior_moments
+from adatap.inference.scheme import Scheme, Solution
+from adatap.model import Model
+from adatap.model.cluster import ClusterModel
+from adatap.model.sparse import dense
+from adatap.numerics.arrays import Array
+
+_SUMMARY = attrgetter("summary")
+_SHARPER = 0.1  # the variables' side is solved to this share of the tolerance
+
+
+@dataclass(frozen=True)
+class ClusterState:
+    """The rows' sites sum to `matrix` and `pull`, which make the pairwise model `reduced`.
+
+    `swept` points to the sites on the workers, and `summary` is what they reported.
+    """
+
+    matrix: Array
+    pull: Array
+    reduced: Model
+    outcome: Outcome
+    swept: list[Any]
+    summary: Summary
+    log_z: float
+    residual: float
+
+
+@dataclass(frozen=True)
+class ClusterSolution(Solution):
+    """A solution whose per-row arrays are still on the workers."""
+
+    state: Any = None
+
+
+class ClusterScheme(Scheme[ClusterState]):
+    """Parallel steps in the rows' sites. Between passes, the variables' side is solved in full."""
+
+    def __init__(
+        self, model: ClusterModel, earlier: Solution | None, tol: float, name: str = "cluster"
+    ) -> None:
+        self.model, self.earlier, self.tol, self.name = model, earlier, tol, name
+        if name == "damped":
+            self.damping, self.least_damping = 0.5, 0.1
+
+    def start(self) -> ClusterState | None:
+        model, earlier = self.model, self.earlier
+        spread: Any
+        if earlier is None:
+            mean, spread = prior_moments(model.prior, model.n_variables)
+        else:
+            mean, spread = earlier.mean, getattr(earlier.gaussian, "factor", earlier.variance)
+        many = model._total_weight > 50 * model.n_variables
+        narrow = earlier is None and many and model.likelihood.log_concave
+        swept = model._map(partial(first_sites, mean, spread, narrow))
+        summary = model._blocks.total(swept, _SUMMARY)
+        if summary.failures:
+            return None
+        return self._evaluate(summary.matrix, summary.pull, swept, 1.0, earlier)
+
+    def step(self, state: ClusterState, damping: float) -> ClusterState | None:
+        matrix = state.matrix + damping * (state.summary.matrix - state.matrix)
+        pull = state.pull + damping * (state.summary.pull - state.pull)
+        settled = np.array_equal(matrix, state.matrix) and np.array_equal(pull, state.pull)
+        if settled and state.outcome.status != "converged":
+            return None  # the rows are settled, and every scheme has failed on the rest
+        return self._evaluate(matrix, pull, state.swept, damping, state.outcome.solution)
+
+    def finish(self, state: ClusterState) -> Solution:
+        solution = state.outcome.solution
+        safeguards = state.outcome.safeguards | {"bounded_row": int(state.summary.bounded)}
+        proper = bool(np.isfinite(state.summary.widest))
+        whole = replace(solution, log_z=state.log_z, safeguards=safeguards, proper=proper)
+        return ClusterSolution(**vars(whole), state=state)
+
+    def _evaluate(
+        self, matrix: Array, pull: Array, swept: list[Any], damping: float, last: Solution | None
+    ) -> ClusterState | None:
+        model = self.model
+        try:
+            reduced, equations, outcome = self._solve_variables(matrix, pull, last)
+        except ValueError:  # these sites leave no proper Gaussian
+            return None
+        iterate = outcome.solution.sites and equations.evaluate_sites(*outcome.solution.sites)
+        if not iterate:
+            return None
+        gaussian, mean = iterate.gaussian, iterate.means.variables
+        assert isinstance(gaussian, WeightGaussian)
+        task = partial(sweep, mean, gaussian.factor, damping, self.name == "bounded")
+        swept = model._map(task, swept)
+        summary = model._blocks.total(swept, _SUMMARY)
+        if summary.failures:
+            return None
+        joint = _joint_effect(gaussian, mean, summary.matrix - matrix, summary.pull - pull)
+        residual = max(summary.residual, outcome.residual, joint)
+        log_z = gaussian.log_correlation() / 2 + _variable_terms(equations, model, iterate)[1]
+        log_z = float(log_z + summary.log_z)
+        return ClusterState(matrix, pull, reduced, outcome, swept, summary, log_z, residual)
+
+    def _solve_variables(
+        self, matrix: Array, pull: Array, last: Solution | None
+    ) -> tuple[Model, Equations, Outcome]:
+        """The rows' summary acts on the variables as couplings and fields."""
+        model, couplings = self.model, -matrix - np.tril(matrix, -1).T
+        if model.couplings is not None:
+            couplings += dense(model.couplings)
+        reduced = Model(model.prior, couplings=couplings, fields=model.fields + pull)
+        form = WeightSpace(reduced.couplings, None, reduced.fields)
+        floors = () if model.prior.log_concave else _FLOORS
+        schemes = chain(adaptive_schemes(reduced, last), _bounded(reduced, form, floors))
+        return reduced, Equations(reduced, form), Driver(_SHARPER * self.tol, None).run(schemes)
+
+
+def _joint_effect(gaussian: WeightGaussian, mean: Array, matrix: Array, pull: Array) -> float:
+    """How far a change of the rows' summary moves a mean or a variance, in its own scale.
+
+    Mismatches that are negligible in each of many rows can add up to one that is not.
+    """
+    covariance, change = gaussian.covariance(), matrix + np.tril(matrix, -1).T
+    variance = np.diagonal(covariance)
+    shift = covariance @ (pull - change @ mean) / np.sqrt(variance)
+    stretch = np.einsum("ij,ij->i", covariance @ change, covariance) / variance
+    return float(max(np.abs(shift).max(), np.abs(stretch).max()))
+
+
+def cluster_schemes(
+    model: ClusterModel, earlier: Solution | None, tol: float
+) -> Iterator[Scheme[Any]]:
+    """Full steps, damped ones, and last, where rows can have negative sites, bounded ones."""
+    yield ClusterScheme(model, earlier, tol)
+    yield ClusterScheme(model, None, tol, "damped")
+    if not model.likelihood.log_concave:
+        yield ClusterScheme(model, None, tol, "bounded")

@@ -1,0 +1,1 @@
+"""Naive mean field, with no Onsager term."""

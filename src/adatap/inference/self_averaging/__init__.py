@@ -1,0 +1,1 @@
+"""The equations with shared Onsager terms, from an ensemble or from the spectrum."""

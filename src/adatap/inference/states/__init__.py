@@ -1,0 +1,1 @@
+"""Several fixed points, and their mixture."""

@@ -1,0 +1,1 @@
+"""The verdict on an answer, and the estimate of its error."""

@@ -1,0 +1,226 @@
+"""Whether an answer can be trusted. docs/trust.md gives the rates that the thresholds reach."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from textwrap import fill
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adatap.inference.matching import VariableFactors
+from adatap.inference.posterior import Posterior
+from adatap.inference.solver import solve_quietly, step_cost
+from adatap.inference.states.mixture import States, find_states
+from adatap.inference.trust.loops import loop_gains
+from adatap.model import KernelModel, Model
+from adatap.numerics.arrays import Array
+from adatap.numerics.threads import threads_for
+
+# Limits on the correction's terms: on average, at the worst twentieth of the sites, at the worst.
+_TERMS = 0.015, 0.04, 0.5
+_TERMS_IF_CONCAVE = 0.05, 0.25, 0.5  # there a skewed posterior still gets good moments
+STATE_SHIFT = 0.05  # mean over the variables, in deviations
+LARGEST_STATE_SHIFT = 0.5
+_METHOD_SHIFT, _METHOD_VARIANCE = 0.1, 0.25  # root mean squares over the variables
+_METHOD_TOTAL_VARIANCE = 1.5  # a ratio
+_LOOP_GAIN, _SQUARED_LOOP_GAIN = 0.8, 0.2
+_MOST_OPERATIONS = 2e11  # in a step of an adaptive solve that only serves as a check
+
+_SAMPLE = "Check the answer by sampling, or with exact() if the model is small and discrete."
+_ADAPTIVE = "Solve with method='adaptive'."
+_SAFEGUARDS = {
+    "bounded_variable": (
+        "The precision of {} variables was held at a bound, so their variances may be far too "
+        "small.",
+        "Merge or drop nearly collinear columns, use a log-concave prior such as Laplace, or "
+        "compare with method='spectral'.",
+    ),
+    "bounded_row": (
+        "The precision of {} rows was held at a bound, so variances and log_z are off.",
+        "Use a lighter-tailed likelihood or a larger scale, or check by sampling.",
+    ),
+    "beyond_spectral_edge": (
+        "The variances lie beyond the ensemble's spectral edge, where its equations do not hold.",
+        _ADAPTIVE,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """A verdict on a posterior. Print it to read it.
+
+    Attributes:
+        reliable: whether every check passed. That is evidence, not proof.
+        reasons: a sentence for each check that failed, or if none did, for each that passed.
+        remedy: what to do next; empty if the answer is reliable.
+    """
+
+    reliable: bool
+    reasons: tuple[str, ...]
+    remedy: str
+
+    def __bool__(self) -> bool:
+        return self.reliable
+
+    def __str__(self) -> str:
+        lines = ["Reliable." if self.reliable else "Unreliable."]
+        lines += [fill(f"- {reason}", 88, subsequent_indent="  ") for reason in self.reasons]
+        return "\n".join(lines + ([fill(f"Remedy: {self.remedy}", 88)] if self.remedy else []))
+
+
+class Finding(NamedTuple):
+    """The result of one check, which failed if it has a remedy."""
+
+    reason: str
+    remedy: str = ""
+
+
+def diagnose(posterior: Posterior, seed: Any) -> Diagnosis:
+    """Run the checks. Those that solve again are spared where the iteration itself failed."""
+    try:
+        rng = np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"seed must be a non-negative integer or a Generator: {error}") from None
+    findings = list(iteration_findings(posterior))
+    if not any(finding.remedy for finding in findings):
+        check = {"adaptive": _adaptive, "bethe": _bethe}.get(
+            str(posterior.method), _against_adaptive
+        )
+        with threads_for(step_cost(posterior.model)):
+            findings += check(posterior, rng)
+    return verdict_on(findings)
+
+
+def verdict_on(findings: list[Finding]) -> Diagnosis:
+    """Reliable if no check failed."""
+    failed = [finding for finding in findings if finding.remedy]
+    remedy = " ".join(dict.fromkeys(finding.remedy for finding in failed))
+    return Diagnosis(not failed, tuple(finding.reason for finding in failed or findings), remedy)
+
+
+def iteration_findings(posterior: Posterior) -> Iterator[Finding]:
+    if posterior.converged:
+        yield Finding(f"The iteration converged, to a residual of {posterior.residual:.2g}.")
+    else:
+        other = "check by sampling" if posterior.method == "adaptive" else "use method='adaptive'"
+        yield Finding(
+            f"The iteration did not converge: status {posterior.status!r}, with a residual of "
+            f"{posterior.residual:.2g} after {posterior.n_iter} steps.",
+            f"Raise max_iter if you set it. Otherwise {other}.",
+        )
+    for name, (reason, remedy) in _SAFEGUARDS.items():
+        if count := posterior.safeguards.get(name):
+            yield Finding(reason.format(count), remedy)
+
+
+def _adaptive(posterior: Posterior, rng: np.random.Generator) -> Iterator[Finding]:
+    if posterior.model._log_concave:
+        yield Finding("The model is log-concave, so it has one mode.")
+    else:
+        yield _restarts(posterior, find_states(posterior.model, seed=rng, known=posterior))
+    yield _correction(posterior, rng)
+
+
+def _restarts(posterior: Posterior, mixture: States) -> Finding:
+    shifts = np.abs(mixture.mean - posterior.mean) / np.sqrt(
+        unit_variance(posterior, mixture.variance)
+    )
+    if shifts.mean() <= STATE_SHIFT and shifts.max() <= LARGEST_STATE_SHIFT:
+        failed = f" ({mixture.n_failed} of them did not converge)" if mixture.n_failed else ""
+        return Finding(f"Restarts found no other state that moves the means{failed}.")
+    return Finding(
+        f"Restarts found other states, which move the means by {shifts.mean():.2g} standard "
+        f"deviations on average, and variable {shifts.argmax()} by {shifts.max():.2g}.",
+        "Use solve_states, which mixes the states.",
+    )
+
+
+def _correction(posterior: Posterior, rng: np.random.Generator) -> Finding:
+    total, *sizes = posterior._correction(rng)
+    if excess := large_terms(posterior.model, sizes):
+        return Finding(excess, _SAMPLE)
+    return Finding(f"The correction to log_z, {total:.2g}, is small for each site.")
+
+
+def large_terms(model: Model | KernelModel, sizes: Iterable[float]) -> str:
+    """A sentence on the terms of the correction that pass their limits; empty if none does."""
+    limits = _TERMS_IF_CONCAVE if model._log_concave else _TERMS
+    places = "a site on average", "at one site in twenty", "at the worst site"
+    excess = " and ".join(
+        f"{size:.2g} {place} (limit {limit:g})"
+        for size, place, limit in zip(sizes, places, limits, strict=True)
+        if not size <= limit
+    )
+    return excess and (
+        "Strongly correlated sites are far from Gaussian: the terms of the correction to log_z "
+        f"reach {excess}."
+    )
+
+
+def _bethe(posterior: Posterior, rng: np.random.Generator) -> Iterator[Finding]:
+    """Weak loops settle it. With strong ones, only a sound adaptive answer can confirm it."""
+    assert isinstance(posterior.model, Model)
+    gain, squared = loop_gains(posterior.model)
+    if gain == 0:
+        yield Finding("The graph has no loop that carries influence, so the answer is exact.")
+    elif gain < _LOOP_GAIN and squared < _SQUARED_LOOP_GAIN:
+        yield Finding(f"The loops are weak (gain {gain:.2g}), so there is one fixed point.")
+    elif any(finding.remedy for finding in _against_adaptive(posterior, rng)):
+        yield Finding(
+            f"The loops are strong (gain {gain:.2g}), so this may be one state of several, or "
+            "overconfident, and no adaptive answer confirms it.",
+            "Compare with solve_states or with sampling.",
+        )
+    else:
+        yield Finding(f"The loops are strong (gain {gain:.2g}), but the adaptive answer agrees.")
+
+
+def _against_adaptive(posterior: Posterior, rng: np.random.Generator) -> Iterator[Finding]:
+    """The other methods assume something of the matrix. The adaptive one tests that."""
+    if step_cost(posterior.model) > _MOST_OPERATIONS:
+        yield Finding(
+            f"Method {posterior.method!r} could not be checked: the model is too large for a "
+            "comparison with the adaptive answer.",
+            "Diagnose a smaller model of the same kind, or solve with method='adaptive'.",
+        )
+        return
+    try:
+        reference = solve_quietly(posterior.model, "adaptive", init=posterior)
+    except ValueError as error:
+        yield Finding(f"There is no adaptive answer to check this one: {error}.", _SAMPLE)
+        return
+    verdict = diagnose(reference, rng)
+    comparison = _comparison(posterior, reference)
+    if verdict.reliable:
+        yield comparison
+        return
+    yield comparison._replace(remedy=comparison.remedy and verdict.remedy)
+    for reason in verdict.reasons:
+        yield Finding(
+            f"The adaptive answer, solved as a check, is in doubt. {reason}", verdict.remedy
+        )
+
+
+def _comparison(posterior: Posterior, reference: Posterior) -> Finding:
+    unit = unit_variance(reference, posterior.variance)
+    shift = np.sqrt(np.mean((posterior.mean - reference.mean) ** 2 / unit))
+    spread = np.sqrt(np.mean(((posterior.variance - reference.variance) / unit) ** 2))
+    least = 1e-3 * unit.sum()
+    ratio = (posterior.variance.sum() + least) / (reference.variance.sum() + least)
+    close = shift <= _METHOD_SHIFT and spread <= _METHOD_VARIANCE
+    suits = close and max(ratio, 1 / ratio) <= _METHOD_TOTAL_VARIANCE
+    return Finding(
+        f"Method {posterior.method!r} {'suits' if suits else 'does not suit'} this matrix: its "
+        f"means are {shift:.2g} standard deviations from the adaptive ones, its variances differ "
+        f"by {spread:.0%}, and their sum is {ratio:.2g} times the adaptive sum.",
+        "" if suits else _ADAPTIVE,
+    )
+
+
+def unit_variance(posterior: Posterior, other: Array) -> Array:
+    """A variance to measure changes by. Its floor keeps frozen variables from counting."""
+    floor = (1e-6 * posterior.mean) ** 2 + 1e-200
+    if not isinstance(posterior.model, KernelModel):
+        floor += 0.05 * VariableFactors(posterior.model).cavity_scale(posterior.onsager)
+    return np.maximum(posterior.variance, other) + floor

@@ -1,0 +1,1 @@
+"""Couplings and fields from binary data."""

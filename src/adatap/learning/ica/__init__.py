@@ -1,0 +1,1 @@
+"""The mixing matrix and noise of independent sources."""

@@ -1,0 +1,1 @@
+"""The parameters of a kernel, dense or on inducing points."""

@@ -1,0 +1,151 @@
+"""A Gaussian process through m inducing points, at n m^2 a step.
+
+The latent value is features @ w plus an independent remainder, with w standard normal. The
+remainder restores the kernel's diagonal and joins the likelihood (FITC, Snelson & Ghahramani 2006).
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, lapack
+from sklearn.gaussian_process.kernels import Kernel
+
+from adatap import priors
+from adatap.inference.loo.scores import LeaveOneOut
+from adatap.inference.posterior import Posterior
+from adatap.learning.kernels.evidence import KernelData, KernelEvidence
+from adatap.learning.kernels.gradients import expand
+from adatap.likelihoods.blurred import Blurred
+from adatap.model import Model
+from adatap.numerics.arrays import Array
+from adatap.numerics.memory import require_memory
+from adatap.numerics.products import row_blocks
+
+_JITTER = 1e-11  # of the diagonal; it lets inducing points coincide
+_DIAGONAL_BLOCK = 128
+
+
+def require_inducing_memory(size: int, count: int, *, learning: bool, fits: int = 1) -> None:
+    """Refuse `fits` models of `size` rows and `count` inducing points that cannot be held."""
+    copies = fits + 0.25 + 4 * learning
+    require_memory(
+        8.0 * (copies * size * count + 10 * count**2 + 50 * size),
+        f"A kernel model of {size:,} rows and {count:,} inducing points",
+        "Lower n_inducing" + (", or hold the kernel fixed with optimizer=None" * learning),
+    )
+
+
+class Basis:
+    """Whitened features: their inner products are the kernel that the inducing points explain."""
+
+    def __init__(self, kernel: Kernel, inducing: Any, amplitude: float = 1.0) -> None:
+        self.kernel, self.inducing, self.amplitude = kernel, inducing, amplitude
+        matrix, self.contract = expand(kernel, inducing, inducing)  # without white noise
+        diagonal = np.diagonal(matrix)
+        jitter = np.where(diagonal == 0, 1.0, _JITTER * diagonal)
+        self.root, failed = lapack.dpotrf(matrix + np.diag(jitter), lower=1)
+        if failed or not np.isfinite(self.root).all():
+            raise self._indefinite()
+
+    def features(self, points: Any) -> tuple[Array, Array]:
+        """A row of features for each point, and the prior variance that they leave out."""
+        size, count = len(points), len(self.inducing)
+        features, remainder = np.empty((size, count)), np.empty(size)
+        for block in row_blocks(size, count):
+            cross = expand(self.kernel, points[block], self.inducing).matrix
+            features[block] = blas.dtrsm(self.amplitude**0.5, self.root, cross.T, lower=1).T
+            prior = self.amplitude * self.kernel.diag(points[block])
+            remainder[block] = prior - np.einsum("ij,ij->i", features[block], features[block])
+            if (remainder[block] < -1e-5 * np.abs(prior)).any():
+                raise self._indefinite()
+        return features, np.maximum(remainder, 0)  # only rounding is negative here
+
+    def latent(self, posterior: Posterior, points: Any) -> tuple[Array, Array]:
+        """The latent mean and variance at new points; far from the data, those of the prior."""
+        mean, variance = np.empty((2, len(points)))
+        for block in row_blocks(len(points), len(self.inducing)):
+            features, remainder = self.features(points[block])
+            mean[block], explained = posterior.predict(features)
+            variance[block] = explained + remainder
+        return mean, variance
+
+    def explained(self, posterior: Posterior, points: Any) -> Array:
+        """The prior covariance of new points less their posterior covariance."""
+        features = self.features(points)[0]
+        return features @ (np.eye(len(self.root)) - posterior.covariance()) @ features.T
+
+    def _indefinite(self) -> ValueError:
+        return ValueError(f"kernel {self.kernel} is not positive semi-definite on these points")
+
+
+class InducingEvidence(KernelEvidence):
+    """The evidence of `data` through `data.inducing`, which stay where they are."""
+
+    _basis: Basis
+
+    def models(self, vector: Array) -> list[Any]:
+        """One model an output, sharing one design."""
+        data = self.data
+        kernel, likelihood = self.parameters(vector)
+        self._basis = Basis(kernel, data.inducing, data.amplitude)
+        design, remainder = self._basis.features(data.points)
+        blur = remainder + data.amplitude * data.jitter
+        blurred = Blurred(likelihood, blur, fixed_sites=bool(np.min(data.weights) >= 1))
+        shared = {"design": design, "likelihood": blurred, "weights": data.weights}
+        return [
+            Model(priors.Gaussian(), targets=targets, offsets=offsets, **shared)
+            for targets, offsets in zip(data.targets, data.offsets, strict=True)
+        ]
+
+    def gradient(self, *posteriors: Posterior) -> Array:
+        """d sum(log_z) / d vector, for posteriors of the models that were built last."""
+        own = sum(self.likelihood.gradient(posterior) for posterior in posteriors)
+        if not self._split:
+            return np.asarray(own)
+        kernel = np.sum([self._kernel_gradient(each) for each in posteriors], axis=0)
+        return np.r_[kernel[self.free], own]
+
+    def _kernel_gradient(self, posterior: Any) -> Array:
+        """Through K_xz, K_zz and the diagonal of K_xx.
+
+        With features P, site forces b and precisions T, and g = d log_z / d remainder,
+        d log_z / dP = b mean' - T P covariance - 2 diag(g) P.
+        """
+        basis, points, solution = self._basis, self.data.points, posterior._solution
+        rows, design = posterior.model._observations, posterior.model.design
+        cavity = rows.factor.response(rows.targets, solution.row_mean, solution.row_variance)
+        by_remainder = rows.copies * (cavity.slope**2 - cavity.curvature) / 2
+        covariance, precision = posterior.covariance(), solution.sites[1].precision
+        total, inner = np.zeros(len(self.free)), np.zeros_like(covariance)
+        for block in row_blocks(*design.shape):
+            features = design[block].T
+            slope = np.outer(solution.row_force[block], posterior.mean).T
+            slope -= blas.dgemm(1.0, covariance, features) * precision[block]
+            slope -= 2 * by_remainder[block] * features
+            inner += blas.dgemm(1.0, slope, features, trans_b=1)
+            weights = blas.dtrsm(basis.amplitude**0.5, basis.root, slope, lower=1, trans_a=1)
+            total += expand(basis.kernel, points[block], basis.inducing).contract(weights.T)
+        half = blas.dtrsm(-0.5, basis.root, inner, lower=1, trans_a=1)
+        weights = blas.dtrsm(1.0, basis.root, half, lower=1, side=1)
+        weights[np.diag_indices(len(weights))] *= 1 + _JITTER
+        total += basis.contract(weights)
+        for start in range(0, len(points), _DIAGONAL_BLOCK):
+            block = slice(start, start + _DIAGONAL_BLOCK)
+            weights = np.diag(basis.amplitude * by_remainder[block])
+            total += expand(basis.kernel, points[block]).contract(weights)
+        return total
+
+
+def evidence_of(data: KernelData, *arguments: Any, **options: Any) -> KernelEvidence:
+    """The dense evidence, or that through inducing points if `data` has any."""
+    kind = KernelEvidence if data.inducing is None else InducingEvidence
+    return kind(data, *arguments, **options)
+
+
+def latent_loo(posterior: Posterior) -> LeaveOneOut:
+    """Leave-one-out, with the remainder in the latent variance if there is one."""
+    loo, likelihood = posterior.loo, posterior.model.likelihood
+    if not isinstance(likelihood, Blurred):
+        return loo
+    return replace(loo, variance=loo.variance + likelihood.blur)

@@ -1,0 +1,1 @@
+"""Matrices that PyTorch or CuPy holds."""
