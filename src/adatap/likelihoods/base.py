@@ -1,86 +1,17 @@
 """The base class of likelihoods, which derives everything from `log_density` or from `tilted`."""
 
-from collections.abc import Callable
-from functools import wraps
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from adatap.factor import Factor, Moments, checked, floats
+from adatap.likelihoods.rows import Response, Rows, from_density, from_tilted
 from adatap.likelihoods.targets import require, shaped
 from adatap.marginal import IntegratedDensity, Marginal, NormalDensity, one_site
 from adatap.numerics.arrays import Array
 from adatap.numerics.derivatives import derivatives
-from adatap.numerics.modes import Integrand
 from adatap.numerics.quadrature import integrate
-from adatap.numerics.tails import LOG_2PI, Cumulants, quiet
-
-# Below this a cavity is a point: its variance is lost beside that of any factor.
-POINT = 1e-100
-_NODES, _WEIGHTS = (column[:, None] for column in np.polynomial.hermite_e.hermegauss(8))
-
-
-class Response(NamedTuple):
-    """l = ln E F, dl/dw and -d2l/dw2 at cavity mean w, and tilted over cavity variance."""
-
-    log_partition: Array
-    slope: Array
-    curvature: Array
-    variance_ratio: Array
-
-
-class Rows(NamedTuple):
-    """A likelihood with its targets and cavities, along one flat axis."""
-
-    likelihood: Any
-    targets: Array
-    mean: Array
-    variance: Array
-
-    def take(self, index: Array) -> "Rows":
-        """Some of the rows."""
-        likelihood = self.likelihood.take(index, len(self.mean))
-        return Rows(likelihood, self.targets[index], self.mean[index], self.variance[index])
-
-    def weight(self) -> Integrand:
-        """F times the cavity, up to a constant."""
-        likelihood, targets, n = self.likelihood, self.targets, len(self.mean)
-        low, high, *marks = (
-            np.broadcast_to(value, n)
-            for value in floats(*likelihood.support, *likelihood._marks(targets))
-        )
-        marks += [end for end in (low, high) if np.isfinite(end).any()]
-        origin, precision = np.clip(self.mean, low, high), 1 / np.maximum(self.variance, POINT)
-        return Integrand(
-            lambda h, sites: likelihood.take(sites, n).log_density(targets[sites], h),
-            *(origin, (self.mean - origin) * precision, -precision, low, high),
-            np.reshape(marks, (-1, n)),
-        )
-
-    def log_factor(self, h: Array) -> Array:
-        """ln F at points (k, n), which is -inf off the support and where it is undefined."""
-        low, high = self.likelihood.support
-        value = self.likelihood.log_density(self.targets, h)
-        return np.where((h >= low) & (h <= high) & ~np.isnan(value), value, -np.inf)
-
-    def normalised(self, origin: Array, found: Cumulants) -> Cumulants:
-        """A result of `integrate` as ln E F and the cumulants of h minus the cavity mean."""
-        shift, variance = origin - self.mean, np.maximum(self.variance, POINT)
-        log_mass = found.log_mass - (shift * shift / variance + np.log(variance) + LOG_2PI) / 2
-        return found._replace(log_mass=log_mass, mean=shift + found.mean)
-
-
-def _returning_moments(tilted: Callable[..., Any]) -> Callable[..., Moments]:
-    """A user's `tilted`, given float arrays and returning `Moments` of one shape."""
-
-    @wraps(tilted)
-    @quiet
-    def wrapped(self: Any, targets: Any, mean: Any, variance: Any) -> Moments:
-        mean, variance = np.broadcast_arrays(*floats(mean, variance))
-        values = floats(*tilted(self, *floats(targets), mean, variance))
-        return Moments(*(np.array(value) for value in np.broadcast_arrays(*values, mean)[:-1]))
-
-    return wrapped
+from adatap.numerics.tails import quiet
 
 
 class Likelihood(Factor):
@@ -92,13 +23,6 @@ class Likelihood(Factor):
     """
 
     target_columns: Any = 1
-    _own_tilted = False
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if "tilted" in vars(cls) and not cls.__module__.startswith("adatap."):
-            cls.tilted = _returning_moments(cls.tilted)  # type: ignore[method-assign]
-            cls._own_tilted = True
 
     def check_targets(self, targets: Any, n: int) -> Array:
         """The targets of n rows as floats, in the coding that the other methods expect."""
@@ -122,7 +46,7 @@ class Likelihood(Factor):
     def response(self, targets: Array, mean: Array, variance: Array) -> Response:
         """ln E F and its derivatives in the cavity mean; at zero variance, those of ln F."""
         rows, shape = self._rows(targets, mean, variance)
-        values = _from_tilted(rows) if self._own_tilted else _from_density(rows)
+        values = from_tilted(rows) if self._own_tilted else from_density(rows)
         return Response(*(value.reshape(shape) for value in values))
 
     def gaussian_noise(self, targets: Array) -> Array:
@@ -179,7 +103,7 @@ class Likelihood(Factor):
     def _marks(self, targets: Array) -> list[Any]:
         """Values of h near which F may peak, jump or kink."""
         columns = [targets] if self.target_columns == 1 else np.moveaxis(targets, -1, 0)
-        return [0, *columns, *self.breakpoints]
+        return [0, *columns, *self._breakpoints()]
 
     def _is_step(self, targets: Array) -> Array:
         """The rows where a power of F is F itself."""
@@ -198,58 +122,3 @@ class Likelihood(Factor):
         targets = np.broadcast_to(targets, shape + columns).reshape(-1, *columns)
         mean, variance = (np.broadcast_to(value, shape).ravel() for value in (mean, variance))
         return Rows(likelihood, targets, mean, variance), shape
-
-
-def from_moments(log_partition: Array, shift: Array, spread: Array, variance: Array) -> Response:
-    """The response of a tilted distribution with this shift of the mean and this variance."""
-    ratio = spread / variance
-    return Response(log_partition, shift / variance, (1 - ratio) / variance, ratio)
-
-
-def _mend(result: Response, index: Array, slope: Array, curvature: Array, variance: Array) -> None:
-    result.slope[index], result.curvature[index] = slope, curvature
-    result.variance_ratio[index] = 1 - variance * curvature
-
-
-def _from_density(rows: Rows) -> Response:
-    """By quadrature; where the cavity barely changes, from expected derivatives of ln F."""
-    result = Response(*np.empty((4, len(rows.mean))))
-    point = rows.variance <= POINT
-    if len(wide := np.flatnonzero(~point)):
-        part = rows.take(wide)
-        found = part.normalised(*integrate(part.weight()))
-        for output, value in zip(result, from_moments(*found[:3], part.variance), strict=True):
-            output[wide] = value
-    slight = (np.abs(1 - result.variance_ratio) < 1e-4) & (result.slope**2 * rows.variance < 0.1)
-    if len(narrow := np.flatnonzero(point | slight)):
-        part, point = rows.take(narrow), point[narrow]
-        offsets = np.sqrt(part.variance) * _NODES
-        first, second, error = derivatives(part.log_factor, part.mean, 1.0, offsets)
-        value = part.log_factor(part.mean + offsets)
-        top = value.max(axis=0)
-        share = _WEIGHTS * np.where(point, 1, np.exp(value - top))
-        share /= share.sum(axis=0)
-        slope = (share * first).sum(axis=0)
-        curvature = -(share * (second + (first - slope) ** 2)).sum(axis=0)
-        good = point | (error * part.variance < 1e-13 * (1 + np.abs(top)))
-        _mend(result, narrow[good], slope[good], curvature[good], part.variance[good])
-        result.log_partition[narrow[point]] = top[point]
-    return result
-
-
-def _from_tilted(rows: Rows) -> Response:
-    """From the user's moments; where the cavity barely changes, by differentiating ln E F."""
-    rows = rows._replace(variance=np.maximum(rows.variance, POINT))
-    log_partition, centre, spread = rows.likelihood.tilted(*rows[1:])
-    result = from_moments(log_partition, centre - rows.mean, spread, rows.variance)
-    if len(narrow := np.flatnonzero(np.abs(1 - result.variance_ratio) < 1e-4)):
-        part = rows.take(narrow)
-        (first,), (second,), error = derivatives(
-            lambda means: part.likelihood.tilted(part.targets, means, part.variance)[0],
-            part.mean,
-            1.0,
-            np.zeros((1, len(narrow))),
-        )
-        good = (error * part.variance < 1e-15) | (part.variance == POINT)
-        _mend(result, narrow[good], first[good], -second[good], part.variance[good])
-    return result

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from adatap.factor import FactorBlocks, Moments, checked
-from adatap.likelihoods.base import Likelihood, Response
+from adatap.likelihoods.base import Likelihood
 from adatap.likelihoods.potential import Potential
+from adatap.likelihoods.rows import Response
 from adatap.likelihoods.targets import shaped
 from adatap.marginal import Marginal
 from adatap.numerics.arrays import Array

@@ -5,8 +5,9 @@ from typing import Any, Self
 import numpy as np
 
 from adatap.factor import checked, floats
-from adatap.likelihoods.base import Likelihood, Response
+from adatap.likelihoods.base import Likelihood
 from adatap.likelihoods.derived import Derived
+from adatap.likelihoods.rows import Response
 from adatap.numerics.arrays import Array
 
 

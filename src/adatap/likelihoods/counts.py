@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import betaln, gammaln, wrightomega, xlogy
 
 from adatap.factor import floats
-from adatap.likelihoods.base import Rows
+from adatap.likelihoods.rows import Rows
 from adatap.likelihoods.smooth import Smooth
 from adatap.likelihoods.targets import is_count, require, shaped, signs
 from adatap.numerics.arrays import Array

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from adatap.factor import checked, filled, floats
-from adatap.likelihoods.base import Likelihood, Response
+from adatap.likelihoods.base import Likelihood
+from adatap.likelihoods.rows import Response
 from adatap.likelihoods.targets import require, shaped, signs
 from adatap.numerics.arrays import Array
 from adatap.numerics.tails import LOG_2PI, normal_above, quiet, truncated

@@ -40,4 +40,4 @@ class Potential(Likelihood):
         return value + np.zeros(np.broadcast_shapes(np.shape(targets), np.shape(h)))
 
     def _marks(self, targets: Array) -> list[Any]:
-        return [0, *np.ravel(self.breakpoints)]
+        return [0, *self._breakpoints()]

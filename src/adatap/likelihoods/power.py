@@ -5,9 +5,10 @@ from typing import Any, Self
 import numpy as np
 
 from adatap.factor import checked, floats
-from adatap.likelihoods.base import Likelihood, Response, Rows
+from adatap.likelihoods.base import Likelihood
 from adatap.likelihoods.derived import Derived
 from adatap.likelihoods.gaussian import observed_response
+from adatap.likelihoods.rows import Response, Rows
 from adatap.numerics.arrays import Array
 from adatap.numerics.tails import LOG_2PI, quiet
 

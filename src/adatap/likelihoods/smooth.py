@@ -6,7 +6,8 @@ import numpy as np
 from numpy.polynomial import hermite_e
 from scipy.special import factorial
 
-from adatap.likelihoods.base import POINT, Likelihood, Response, Rows, from_moments
+from adatap.likelihoods.base import Likelihood
+from adatap.likelihoods.rows import POINT, Response, Rows, from_moments
 from adatap.numerics.arrays import Array
 from adatap.numerics.modes import Modes
 from adatap.numerics.quadrature import integrate

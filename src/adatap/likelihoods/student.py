@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import poch
 
 from adatap.factor import checked, floats
-from adatap.likelihoods.base import Rows
+from adatap.likelihoods.rows import Rows
 from adatap.likelihoods.smooth import Smooth
 from adatap.numerics.arrays import Array
 from adatap.numerics.modes import Modes

@@ -1,7 +1,5 @@
 """The base class of priors, which derives everything from `log_density` or from `tilted`."""
 
-from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -15,19 +13,6 @@ from adatap.numerics.quadrature import integrate
 from adatap.numerics.tails import Cumulants, quiet
 
 
-def _returning_moments(tilted: Callable[..., Any]) -> Callable[..., Moments]:
-    """A user's `tilted`, given float arrays and returning `Moments` of one shape."""
-
-    @wraps(tilted)
-    @quiet
-    def wrapped(self: Any, field: Any, onsager: Any) -> Moments:
-        field, onsager = np.broadcast_arrays(*floats(field, onsager))
-        values = np.broadcast_arrays(*floats(*tilted(self, field, onsager)), field)
-        return Moments(*(np.array(value) for value in values[:-1]))
-
-    return wrapped
-
-
 class Prior(Factor):
     """The distribution rho(s) of one variable. Define `log_density` or `tilted`, or both.
 
@@ -35,11 +20,6 @@ class Prior(Factor):
     sites along the last axis. A subclass may state `support`, `breakpoints` (jumps, kinks and
     narrow peaks), `log_concave` and `learnable`.
     """
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if "tilted" in vars(cls) and not cls.__module__.startswith("adatap."):
-            cls.tilted = _returning_moments(cls.tilted)  # type: ignore[method-assign]
 
     @property
     def onsager_limit(self) -> Any:
@@ -83,8 +63,11 @@ class Prior(Factor):
             return Marginal(mean, variance, atoms=(atoms[0].ravel(), atoms[1].ravel()))
         if self.as_gaussian() is not None:
             return Marginal(mean, variance, density=NormalDensity(mean, variance))
+        share = self._density_share(field, onsager).item()
         prior, _, field, onsager = self._flat(field, onsager)
-        return Marginal(mean, variance, density=IntegratedDensity(prior._weight(field, onsager)))
+        density = IntegratedDensity(prior._weight(field, onsager))
+        spike = ([0.0], [1 - share]) if share < 1 else ((), ())
+        return Marginal(mean, variance, atoms=spike, density=density, density_mass=share)
 
     def inclusion_probability(self, field: Array, onsager: Array) -> Array:
         """P(S != 0) under the tilted distribution."""
@@ -92,7 +75,7 @@ class Prior(Factor):
             return ((atoms[0] != 0) * atoms[1]).sum(axis=0)
         if type(self).log_density is Prior.log_density:
             raise self._lacks("log_density` or `inclusion_probability")
-        return np.ones(self._flat(field, onsager)[1])
+        return self._density_share(field, onsager)
 
     @quiet
     def gradient(self, field: Array, onsager: Array) -> dict[str, Array]:
@@ -101,6 +84,28 @@ class Prior(Factor):
             name: self._differences(lambda prior: prior.tilted(field, onsager)[0], name)
             for name in self.learnable
         }
+
+    @quiet
+    def _density_share(self, field: Array, onsager: Array) -> Array:
+        """The tilted mass of `log_density`. What a user's `tilted` adds must be an atom at 0."""
+        if not self._own_tilted:
+            return np.ones(self._flat(field, onsager)[1])
+        whole, part = self.tilted(field, onsager), self._integrated(field, onsager)
+
+        def explains(share: Any) -> Array:
+            variance = share * (part.variance + (1 - share) * part.mean**2)
+            errors = (share * part.mean - whole.mean) ** 2, (variance - whole.variance) ** 2
+            scale = whole.variance + 1e-9 * whole.mean**2
+            return (errors[0] <= 1e-8 * scale) & (errors[1] <= 1e-8 * scale**2)
+
+        share = np.exp(part.log_mass - whole.log_partition)
+        spiked = (share < 1 - 1e-9) & explains(share)
+        if not np.all(spiked | explains(1.0)):
+            raise ValueError(
+                f"`tilted` and `log_density` of {type(self).__name__} describe different "
+                "distributions, and not by an atom at 0. A discrete prior must define `atoms`"
+            )
+        return np.where(spiked, share, 1.0)
 
     @quiet
     def _tilted_atoms(self, field: Array, onsager: Array) -> tuple[Array, Array] | None:
@@ -123,7 +128,7 @@ class Prior(Factor):
         """The tilted weight of flat sites, up to a constant."""
         n = len(field)
         low, high, *marks = (
-            np.broadcast_to(value, n) for value in floats(*self.support, 0, *self.breakpoints)
+            np.broadcast_to(value, n) for value in floats(*self.support, 0, *self._breakpoints())
         )
         marks += [end for end in (low, high) if np.isfinite(end).any()]
         centre = -field / onsager

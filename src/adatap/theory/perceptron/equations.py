@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adatap.likelihoods import Blocks, Likelihood
-from adatap.likelihoods.base import Response
+from adatap.likelihoods.rows import Response
 from adatap.numerics.arrays import Array
 from adatap.theory.averages import average
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from adatap.likelihoods import Likelihood
-from adatap.likelihoods.base import Response
+from adatap.likelihoods.rows import Response
 from adatap.numerics.arrays import Array
 from adatap.numerics.tails import LOG_2PI, quiet
 from adatap.theory.teacher.panels import Rule, around, means, refine, weighted

@@ -21,7 +21,7 @@ class Weights:
         self.power = self.teacher_mean**2 + self.teacher_variance
         self.atoms = teacher.atoms()
         points = () if self.atoms is None else self.atoms[0]
-        marks = np.array([0, *points, *teacher.support, *teacher.breakpoints], dtype=float)
+        marks = np.array([0, *points, *teacher.support, *teacher._breakpoints()], dtype=float)
         self.marks = np.unique(marks[np.isfinite(marks)])
 
     @quiet

@@ -1,0 +1,187 @@
+"""A function of one variable, with its parameters."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cache, wraps
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from adatap.factor.values import floats
+from adatap.numerics.arrays import Array
+from adatap.numerics.tails import quiet
+
+_LEARNABLE_RANGES = ("positive", "unit", "real")
+
+
+class Moments(NamedTuple):
+    """The log normaliser, mean and variance of a tilted distribution."""
+
+    log_partition: Array
+    mean: Array
+    variance: Array
+
+
+@cache
+def _argument_names(kind: type) -> tuple[str, ...]:
+    arguments = inspect.signature(kind).parameters.values()
+    return tuple(a.name for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD))
+
+
+class Factor:
+    """A function of one variable, with parameters that may differ from site to site.
+
+    The parameters are the arguments of `__init__`, stored under their own names. An array has
+    one entry for each site unless `shared` names it. `learnable` maps the parameters that
+    evidence maximisation may move to their range: "positive", "unit" or "real".
+    """
+
+    shared: tuple[str, ...] = ()
+    learnable: Any = {}  # noqa: RUF012
+    support: Any = (-np.inf, np.inf)
+    breakpoints: Any = ()
+    log_concave: Any = False
+    theory_only: Any = False
+    _own_tilted = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if _is_built_in(cls):
+            return
+        _check_own_class(cls)
+        if "tilted" in vars(cls):
+            cls.tilted = _returning_moments(vars(cls)["tilted"])  # type: ignore[attr-defined]
+            cls._own_tilted = True
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters by name."""
+        names = _argument_names(type(self))  # type: ignore[arg-type]
+        return {name: getattr(self, name) for name in names if hasattr(self, name)}
+
+    def set_params(self, **changes: Any) -> Self:
+        """Change parameters in place. If a value is refused, nothing changes."""
+        known = self.get_params()
+        for name in changes.keys() - known.keys():
+            choices = ", ".join(known) or "none"
+            raise ValueError(f"{type(self).__name__} has no parameter {name!r}; it has {choices}")
+        changed = self._with(**changes)
+        for name, value in (vars(changed) | changed.get_params(deep=False)).items():
+            object.__setattr__(self, name, value)
+        return self
+
+    def __repr__(self) -> str:
+        with np.printoptions(threshold=6, edgeitems=2):
+            listed = [f"{name}={value!r}" for name, value in self.get_params(deep=False).items()]
+        return f"{type(self).__name__}({', '.join(listed)})"
+
+    def check(self, n: int) -> None:
+        """Refuse an array parameter that does not have one entry for each of n sites."""
+        for name, value in self._per_site().items():
+            if value.shape != (n,):
+                raise ValueError(
+                    f"{name} of {type(self).__name__} has shape {value.shape}, but there are {n} "
+                    "sites. Give one value, or one for each site (a class of your own lists "
+                    "other arrays in `shared`)"
+                )
+
+    def take(self, index: Array | slice, n: int) -> Self:
+        """The factor of the sites `index` out of n."""
+        changes = {name: v[index] for name, v in self._per_site().items() if v.shape == (n,)}
+        return self._with(**changes) if changes else self
+
+    def _breakpoints(self) -> list[Any]:
+        return list(self.breakpoints) if np.iterable(self.breakpoints) else [self.breakpoints]
+
+    def _stores_arguments(self) -> bool:
+        return all(hasattr(self, name) for name in _argument_names(type(self)))  # type: ignore[arg-type]
+
+    def _per_site(self) -> dict[str, Array]:
+        stored = self.get_params(deep=False) if self._stores_arguments() else vars(self)
+        return {
+            name: np.asarray(value)
+            for name, value in stored.items()
+            if name not in (*self.shared, "support", "breakpoints")
+            and not isinstance(value, float | int)
+            and np.ndim(value) > 0
+        }
+
+    def _with(self, **changes: Any) -> Self:
+        """A copy with other parameters, validated by the constructor where it can be called."""
+        if self._stores_arguments():
+            return type(self)(**(self.get_params(deep=False) | changes))
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
+    def _flattened(self, *shapes: tuple[int, ...]) -> tuple[Self, tuple[int, ...]]:
+        """The shape that inputs and parameters broadcast to, and the factor of its flat sites."""
+        per_site = self._per_site()
+        if not per_site:
+            return self, np.broadcast_shapes(*shapes)
+        shape = np.broadcast_shapes(*shapes)
+        n = shape[-1] if shape and shape[-1] != 1 else len(next(iter(per_site.values())))
+        if any(value.size != 1 for value in per_site.values()):
+            self.check(n)
+        shape = np.broadcast_shapes(shape, (n,))
+        flat = {name: np.broadcast_to(value, shape).ravel() for name, value in per_site.items()}
+        return self._with(**flat), shape
+
+    def _differences(self, log_partition: Callable[[Any], Array], name: str) -> Array:
+        """d log_partition(factor) / d parameter at each site, by fourth-order differences."""
+        value = np.asarray(getattr(self, name), dtype=np.float64)
+        kind = self.learnable[name]
+        if kind == "real":
+            step = np.full_like(value, 1e-4) * np.maximum(1, 1e-3 * np.abs(value))
+        else:
+            step = 1e-3 * (np.minimum(value, 1 - value) if kind == "unit" else value)
+        if not np.all(step > 0):
+            raise ValueError(f"{name} is at the end of its range, where differences do not exist")
+        f = [log_partition(self._with(**{name: value + k * step})) for k in (-2, -1, 1, 2)]
+        return (8 * (f[2] - f[1]) - (f[3] - f[0])) / (12 * step)
+
+    def _lacks(self, method: str) -> NotImplementedError:
+        return NotImplementedError(f"this needs {type(self).__name__} to define `{method}`")
+
+
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("adatap.")
+
+
+def _check_own_class(kind: type[Factor]) -> None:
+    """Refuse a user's class that would be read in a way that its author did not mean."""
+    parent = next(base for base in kind.__mro__ if _is_built_in(base))
+    for method in ("log_density", "tilted"):
+        if Factor not in parent.__bases__ and getattr(kind, method) is not getattr(parent, method):
+            raise TypeError(
+                f"{kind.__name__} replaces `{method}` of {parent.__name__}, whose other methods "
+                "are closed forms that would ignore it. Subclass Prior or Likelihood instead"
+            )
+    given = vars(kind).get("learnable", {})
+    if not isinstance(given, property) and not (
+        isinstance(given, Mapping) and all(value in _LEARNABLE_RANGES for value in given.values())
+    ):
+        raise TypeError(
+            f"learnable of {kind.__name__} must map each name to one of {_LEARNABLE_RANGES}, "
+            f"but is {given!r}"
+        )
+
+
+def _returning_moments(tilted: Callable[..., Any]) -> Callable[..., Moments]:
+    """A user's `tilted`, given float arrays and returning `Moments` of one shape."""
+    signature = inspect.signature(tilted)
+
+    @wraps(tilted)
+    @quiet
+    def wrapped(*arguments: Any, **named: Any) -> Moments:
+        self, *inputs = signature.bind(*arguments, **named).args if named else arguments
+        cavity = np.broadcast_arrays(*floats(*inputs[-2:]))
+        values = floats(*tilted(self, *floats(*inputs[:-2]), *cavity))
+        if len(values) != len(Moments._fields):
+            raise ValueError(
+                f"{type(self).__name__}.tilted must return (log_partition, mean, variance), "
+                f"but returned {len(values)} values"
+            )
+        return Moments(*(np.array(v) for v in np.broadcast_arrays(*values, cavity[0])[:-1]))
+
+    return wrapped
