@@ -77,6 +77,7 @@ class Driver:
         return self._outcome(scheme.finish(state), status, state.residual)
 
     def _take_turn(self, scheme: Scheme[Any]) -> tuple[str, Any]:
+        scheme.tol = self.tol
         state = mark = scheme.start()
         if state is None:
             return "improper", None

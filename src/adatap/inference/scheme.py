@@ -59,7 +59,8 @@ class Scheme(ABC, Generic[StateT]):
     least_damping = 0.2  # stalling below this ends the scheme's turn
     patience = 12  # steps without progress, at full damping, before that counts as a stall
     budget = 200  # steps in the scheme's turn
-    status = ""  # how its turn ended, and at which state; the driver sets both
+    tol = 0.0  # the driver sets these: the residual to reach, how the turn ended, and where
+    status = ""
     last: StateT | None = None
 
     @abstractmethod

@@ -82,7 +82,8 @@ class Parallel(Scheme[Iterate]):
         if self._target is None or not retry:
             self._target = state, self._aim(state)
         given, stiffness = self._moved(state, self._target[1], damping, retry)
-        self._rough = self._rough and state.residual > _ROUGH_UNTIL
+        # A step about squares the residual, and the last one has to be in float64.
+        self._rough = self._rough and state.residual > max(_ROUGH_UNTIL, self.tol**0.5)
         following = self._evaluate(given, stiffness, state)
         if following is not None and following.residual > state.residual / 2:
             self._rough = self._rough and following.residual > 0.1  # rounding may be the cause
@@ -130,10 +131,12 @@ class Parallel(Scheme[Iterate]):
         self, given: Cavities, stiffness: float, after: Iterate | None = None
     ) -> Iterate | None:
         state = self.equations.evaluate(given, stiffness, rough=self._rough, after=after)
-        # A float32 state is never trusted to have converged.
-        if self._rough and (state is None or (state.gaussian.rough and state.residual < 1e-5)):
-            state = self.equations.evaluate(given, stiffness)
-            self._rough = state is None
+        if not self._rough or (state and not (state.gaussian.rough and state.residual < 1e-5)):
+            return state
+        # A float32 state is never trusted to have converged, but it shows the way.
+        onward = state and self.equations.evaluate(self._aim(state))
+        state = onward or self.equations.evaluate(given, stiffness)
+        self._rough = state is None
         return state
 
     def _weighted(self, state: Iterate, move: Array) -> Array:
