@@ -33,7 +33,7 @@ class RowSystem:
         noise = 1 / np.where(np.abs(precision) > least, precision, least)
         negative = noise < 0
         order = None
-        if negative.any():
+        if (negative[:-1] > negative[1:]).any():
             order = np.argsort(negative, kind="stable")
             if isinstance(kernel, DeviceMatrix):
                 kernel = kernel.mirrored(prior)

@@ -21,6 +21,7 @@ _FLAT = 1e-3  # nats for a unit step of a coordinate: the search stops here
 _NEARLY_FLAT = 5e-2  # and is repeated, then reported as unconverged, if it stalls above this
 _ROUNDS = 3
 _LONG_STEP, _SPARE_STEPS, _PATIENT_STEPS = 0.5, 10, 50
+_REACH = 2.5  # where several modes are possible, a longer step is not even tried
 _FAILURES, _WORTHWHILE = 4, 1.0  # the search ends if so many failed solves buy fewer nats
 
 
@@ -36,6 +37,17 @@ class _Point(NamedTuple):
     vector: Array
     posterior: Posterior
     gradient: Array
+
+    def is_too_far(self, vector: Array) -> bool:
+        """Whether a solve from here to there is likely to fail, and slowly."""
+        risky = self.posterior.converged and not self.posterior.model._log_concave
+        return risky and bool(np.abs(vector - self.vector).max() > _REACH)
+
+    def refusal(self, vector: Array) -> tuple[float, Array]:
+        """For a point with no known evidence, a value and slope that send the line search back."""
+        move = vector - self.vector
+        drop = abs(self.gradient @ move) + 1
+        return self.posterior.log_z - drop, -2 * drop * move / (move @ move)
 
 
 class _Edge(Exception):
@@ -87,14 +99,13 @@ class Evidence:
         best = self.best
         if best is not None and np.array_equal(vector, best.vector):
             return best.posterior.log_z, best.gradient
+        if best is not None and best.is_too_far(vector):
+            return best.refusal(vector)
         posterior = self.solve(vector)
         announce(posterior.log_z)
         if not posterior.converged and best is not None and best.posterior.converged:
             self._note_failure(best)
-            # No evidence is known here. A value below the best sends the line search back.
-            move = vector - best.vector
-            drop = abs(best.gradient @ move) + 1
-            return best.posterior.log_z - drop, -2 * drop * move / (move @ move)
+            return best.refusal(vector)
         bounded = has_bounded_sites(posterior)
         if bounded and best is not None and posterior.log_z < best.posterior.log_z:
             self._note_failure(best)  # with sites at their bounds the gradient is only rough
