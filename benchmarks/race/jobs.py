@@ -6,13 +6,14 @@ from ising import ISING
 from kernels import LEARNED, fixed
 from measure import measure
 from probit import PROBIT
-from regression import SPARSE
+from regression import sparse
 
 JOBS = {
     **{f"fixed-{size}": fixed(size) for size in (500, 2000, 5000)},
     "learned": LEARNED,
     "probit": PROBIT,
-    "sparse": SPARSE,
+    "sparse": sparse(density=0.2, noise=0.01, entry_variance=1 / 1000),
+    "sparser": sparse(density=0.15, noise=0.02, entry_variance=1 / 500),
     "ising": ISING,
 }
 

@@ -8,14 +8,14 @@ from sklearn.linear_model import ARDRegression, LassoCV
 
 from adatap.estimators import TAPRegressor
 
-ROWS, COLUMNS, DENSITY, NOISE = 500, 1000, 0.15, 0.02
+ROWS, COLUMNS = 500, 1000
 
 
-def problem():
+def problem(density, noise, entry_variance):
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((ROWS, COLUMNS)) / np.sqrt(ROWS)
-    signal = rng.standard_normal(COLUMNS) * (rng.random(COLUMNS) < DENSITY)
-    return X, X @ signal + NOISE * rng.standard_normal(ROWS), signal
+    X = rng.standard_normal((ROWS, COLUMNS)) * np.sqrt(entry_variance)
+    signal = rng.standard_normal(COLUMNS) * (rng.random(COLUMNS) < density)
+    return X, X @ signal + noise * rng.standard_normal(ROWS), signal
 
 
 def estimator(kind, problem, **options):
@@ -39,16 +39,19 @@ def judge(answer, truth):
     return error, f"{error - best:.1f} above the oracle"
 
 
-SPARSE = Job(
-    "Sparse regression, learned hyperparameters, 500 x 1,000",
-    "squared, of the coefficients, in dB of their own size",
-    problem,
-    oracle,
-    judge,
-    [
-        Entry("adatap, spike and slab", partial(estimator, TAPRegressor, prior="spike-and-slab")),
-        Entry("`LassoCV`", partial(estimator, LassoCV), 0),
-        Entry("`ARDRegression`", partial(estimator, ARDRegression), 1),
-    ],
-    margin=-10,
-)
+def sparse(density, noise, entry_variance):
+    return Job(
+        f"Sparse regression, learned, 500 x 1,000, density {density}, noise {noise}",
+        "squared, of the coefficients, in dB of their own size",
+        partial(problem, density, noise, entry_variance),
+        oracle,
+        judge,
+        [
+            Entry(
+                "adatap, spike and slab", partial(estimator, TAPRegressor, prior="spike-and-slab")
+            ),
+            Entry("`LassoCV`", partial(estimator, LassoCV), 0),
+            Entry("`ARDRegression`", partial(estimator, ARDRegression), 1),
+        ],
+        margin=-10,
+    )
