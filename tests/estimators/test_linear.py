@@ -72,6 +72,18 @@ def test_no_point_near_or_far_beats_the_optimum(prior, likelihood):
         assert solve(model).log_z <= best.posterior.log_z + 1e-6
 
 
+def test_a_search_by_rough_solves_ends_at_an_exact_maximum():
+    rng = np.random.default_rng(1)
+    design = rng.normal(size=(200, 300))
+    y = design[:, :20] @ rng.normal(size=20) + 0.1 * rng.normal(size=200)
+    options = {"prior": "spike-and-slab", "likelihood": "gaussian", "learn": "all"}
+    problem = LinearProblem(design, y, np.ones(200), np.zeros(200), intercept=False, **options)
+    vector, posterior, converged = problem.maximise(1e-6, None)
+    assert converged and posterior.residual <= 1e-6
+    for step in np.r_[np.eye(3), -np.eye(3)] * 0.02:
+        assert solve(problem.build(vector + step), "adaptive").log_z < posterior.log_z
+
+
 def test_gaussian_regression_is_the_closed_form_in_the_users_units():
     features, y = X * [1, 10, 100, 0.1, 1] + 7, 30 * Y + 1000
     fit = TAPRegressor().fit(features, y)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from adatap.inference.posterior import Posterior
-from adatap.inference.solver import solve_quietly
+from adatap.inference.solver import solve_quietly, step_cost
 from adatap.learning.progress import announce
 from adatap.learning.trial import has_bounded_sites, trial_solve
 from adatap.model import KernelModel, Model
@@ -22,6 +22,9 @@ _NEARLY_FLAT = 5e-2  # and is repeated, then reported as unconverged, if it stal
 _ROUNDS = 3
 _LONG_STEP, _SPARE_STEPS, _PATIENT_STEPS = 0.5, 10, 50
 _REACH = 2.5  # where several modes are possible, a longer step is not even tried
+# There, and from so many operations a factorisation, all but short steps are solved roughly.
+# Other searches stay exact, so that equivalent inputs take the same path over a flat evidence.
+_COSTLY, _SHORT_STEP, _ROUGH_TOL = 1e7, 0.05, 1e-3
 _FAILURES, _WORTHWHILE = 4, 1.0  # the search ends if so many failed solves buy fewer nats
 
 
@@ -38,10 +41,13 @@ class _Point(NamedTuple):
     posterior: Posterior
     gradient: Array
 
-    def is_too_far(self, vector: Array) -> bool:
-        """Whether a solve from here to there is likely to fail, and slowly."""
-        risky = self.posterior.converged and not self.posterior.model._log_concave
-        return risky and bool(np.abs(vector - self.vector).max() > _REACH)
+    @property
+    def is_risky(self) -> bool:
+        """Whether a long step may land where no fixed point exists, which is slow to establish."""
+        return self.posterior.converged and not self.posterior.model._log_concave
+
+    def distance(self, vector: Array) -> float:
+        return float(np.abs(vector - self.vector).max())
 
     def refusal(self, vector: Array) -> tuple[float, Array]:
         """For a point with no known evidence, a value and slope that send the line search back."""
@@ -69,17 +75,17 @@ class Evidence:
         self.last = init
         self.best: _Point | None = None
         self._failures: list[float] = []  # the best log evidence at each
-        self._spare_steps, self._hurried = _SPARE_STEPS, False
+        self._spare_steps, self._hurried, self._reach = _SPARE_STEPS, False, _REACH
+        self._rough_tol = max(tol, min(1000 * tol, _ROUGH_TOL))
 
-    def solve(self, vector: Array) -> Posterior:
+    def solve(self, vector: Array, tol: float) -> Posterior:
         """The posterior at these parameters, by the quick schemes alone."""
         model, best, limit, init = self.build(vector), self.best, self.max_iter, self.last
-        if best is not None and best.posterior.converged and not model._log_concave:
-            # A long step may land where no fixed point exists, which is slow to establish.
+        if best is not None and best.is_risky:
             init = best.posterior
-            if np.abs(vector - best.vector).max() > _LONG_STEP:
+            if best.distance(vector) > _LONG_STEP:
                 limit = min(self._spare_steps + init.n_iter, limit or sys.maxsize)
-        posterior = trial_solve(model, self.tol, limit, init)
+        posterior = trial_solve(model, tol, limit, init)
         self._hurried |= limit != self.max_iter and posterior.status == "max_iter"
         return posterior
 
@@ -99,11 +105,16 @@ class Evidence:
         best = self.best
         if best is not None and np.array_equal(vector, best.vector):
             return best.posterior.log_z, best.gradient
-        if best is not None and best.is_too_far(vector):
-            return best.refusal(vector)
-        posterior = self.solve(vector)
+        tol = self.tol
+        if best is not None and best.is_risky:
+            if best.distance(vector) > self._reach:
+                return best.refusal(vector)
+            if best.distance(vector) > _SHORT_STEP and step_cost(best.posterior.model) > _COSTLY:
+                tol = self._rough_tol
+        posterior = self.solve(vector, tol)
         announce(posterior.log_z)
         if not posterior.converged and best is not None and best.posterior.converged:
+            self._reach = max(best.distance(vector) / 2, 1.0)
             self._note_failure(best)
             return best.refusal(vector)
         bounded = has_bounded_sites(posterior)
@@ -112,9 +123,16 @@ class Evidence:
         self.last, point = posterior, _Point(vector.copy(), posterior, np.zeros(len(vector)))
         if np.isfinite(posterior.loo.variance).all():
             point = point._replace(gradient=self.gradient(posterior, vector))
-        if best is None or _rank(posterior) >= _rank(best.posterior):
+        if best is None or rank(posterior) >= rank(best.posterior):
             self.best = point
         return posterior.log_z, point.gradient
+
+    def sharpen(self) -> None:
+        """Solve to the full tolerance from now on, and the best point again if it was rough."""
+        self._rough_tol, best = self.tol, self.best
+        if best is not None and best.posterior.converged and best.posterior.residual > self.tol:
+            self.last, self.best = best.posterior, None
+            self(best.vector)
 
     def _note_failure(self, best: _Point) -> None:
         self._failures.append(best.posterior.log_z)
@@ -137,13 +155,13 @@ def maximise_evidence(
     """The best of the local maxima that L-BFGS-B reaches from `starts`, within `bounds`."""
     bounds = np.reshape(bounds, (-1, 2))
     found = [
-        _climb(Evidence(build, gradient, tol, max_iter, init), np.asarray(start, float), bounds)
+        climb(Evidence(build, gradient, tol, max_iter, init), np.asarray(start, float), bounds)
         for start in starts
     ]
-    return max(found, key=lambda optimum: _rank(optimum.posterior))
+    return max(found, key=lambda optimum: rank(optimum.posterior))
 
 
-def _climb(evidence: Evidence, start: Array, bounds: Array) -> Optimum:
+def climb(evidence: Evidence, start: Array, bounds: Array) -> Optimum:
     if not len(start):
         posterior = evidence.solve_fully(start)
         return Optimum(start, posterior, posterior.converged)
@@ -163,6 +181,7 @@ def _ascend(evidence: Evidence, bounds: Array) -> Optimum:
             _search(evidence, before, bounds)
         except _Edge:
             edge = True
+        evidence.sharpen()
         assert evidence.best is not None
         vector, posterior, gradient = evidence.best
         flat = np.abs(np.clip(vector + gradient, *bounds.T) - vector).max() < _NEARLY_FLAT
@@ -187,5 +206,5 @@ def _search(evidence: Evidence, start: _Point, bounds: Array) -> None:
     minimize(objective, start.vector, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
 
 
-def _rank(posterior: Posterior) -> tuple[bool, float]:
+def rank(posterior: Posterior) -> tuple[bool, float]:
     return posterior.converged, posterior.log_z

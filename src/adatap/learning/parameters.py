@@ -76,13 +76,13 @@ class FactorParameters(Generic[FactorT]):
             slopes = {k: np.where(rows.weights > 0, rows.copies * v, 0) for k, v in slopes.items()}
         return np.array(
             [
-                _chained(slopes[name], scale.slope(np.asarray(values[name], dtype=float)))
+                chain_rule(slopes[name], scale.slope(np.asarray(values[name], dtype=float)))
                 for name, scale in zip(self.names, self._scales, strict=True)
             ]
         )
 
 
-def _chained(by_value: Array, slope: Array) -> float:
+def chain_rule(by_value: Array, slope: Array) -> float:
     if slope.ndim and slope.shape != by_value.shape:
         raise ValueError("a parameter with one value a site cannot be learned inside Blocks")
     return float((by_value * slope).sum())

@@ -15,8 +15,8 @@ from adatap.estimators.linear.fit import LinearProblem
 from adatap.inference.cluster.posterior import ClusterPosterior
 from adatap.inference.cluster.tasks import Swept
 from adatap.inference.solver import solve_quietly
-from adatap.learning.evidence import Evidence, Optimum, _climb, _rank
-from adatap.learning.parameters import _chained
+from adatap.learning.evidence import Evidence, Optimum, climb, rank
+from adatap.learning.parameters import chain_rule
 from adatap.model.cluster import ClusterModel, renumbered
 from adatap.model.cluster_rows import RowBlocks, aligned, is_dask, row_matrix, sized
 from adatap.numerics.arrays import Array
@@ -105,22 +105,24 @@ class ClusterProblem(LinearProblem):
         sums = model._blocks.total(model._map(partial(_slopes, own.names), state.swept), np.array)
         values = model.likelihood.get_params()
         parts = zip(sums, own.names, own._scales, strict=True)
-        chained = [_chained(total, s.slope(np.asarray(values[k], float))) for total, k, s in parts]
+        chained = [
+            chain_rule(total, s.slope(np.asarray(values[k], float))) for total, k, s in parts
+        ]
         return np.concatenate([slopes, chained])
 
     def maximise(self, tol: float, max_iter: int | None) -> Optimum:
         climbs = (
-            _climb(_Evidence(self.build, self.gradient, tol, max_iter), start, self.bounds)
+            climb(_Evidence(self.build, self.gradient, tol, max_iter), start, self.bounds)
             for start in self.starts()
         )
-        best = max(climbs, key=lambda optimum: (optimum.converged, *_rank(optimum.posterior)))
+        best = max(climbs, key=lambda optimum: (optimum.converged, *rank(optimum.posterior)))
         vars(best.posterior).pop("loo", None)
         return best
 
 
 class _Evidence(Evidence):
-    def solve(self, vector: Array) -> Any:
-        options = {"tol": self.tol, "max_iter": self.max_iter, "init": self.last}
+    def solve(self, vector: Array, tol: float) -> Any:
+        options = {"tol": tol, "max_iter": self.max_iter, "init": self.last}
         posterior = solve_quietly(self.build(vector), **options)  # type: ignore[arg-type]
         assert isinstance(posterior, ClusterPosterior)
         # The search asks only whether every cavity is finite, which the widest one settles.

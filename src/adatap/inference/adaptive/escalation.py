@@ -14,7 +14,7 @@ from adatap.model import KernelModel, Model
 
 _SETTLING_STEPS = 10
 _FEW = 100  # variables; more start from the self-averaging solution
-_FLOORS = (0.01, 1.0, 10.0)  # of a site's precision, in units of the prior's
+FLOORS = (0.01, 1.0, 10.0)  # of a site's precision, in units of the prior's
 # The careful schemes hold the covariance of all sites. They run up to these numbers of sites.
 _CAREFUL_SITES = 1200
 _CAREFUL_SITES_BEFORE_BOUNDS = 400
@@ -34,7 +34,7 @@ def adaptive_schemes(model: Model | KernelModel, earlier: Solution | None) -> It
     limit = _CAREFUL_SITES_BEFORE_BOUNDS if floors else _CAREFUL_SITES
     if Joint(equations).size <= limit and model.n_variables <= _CAREFUL_SITES:
         yield from _careful(equations, fast)
-    yield from _bounded(model, form, floors)
+    yield from bounded_schemes(model, form, floors)
 
 
 def _balanced_start(equations: Equations) -> Iterate | None:
@@ -60,7 +60,7 @@ def _settled_start(equations: Equations) -> Iterate | None:
     model = equations.model
     if isinstance(model, KernelModel) or model.design is None or model.prior.atoms() is None:
         return None
-    held = Parallel(Equations(model, equations.form, _FLOORS[0]), accelerated=False)
+    held = Parallel(Equations(model, equations.form, FLOORS[0]), accelerated=False)
     state = held.start()
     for _ in range(_SETTLING_STEPS):
         if state is None or state.residual < 0.01:
@@ -88,11 +88,11 @@ def _floors(model: Model | KernelModel) -> tuple[float, ...]:
     if model.likelihood is None:
         return ()
     if isinstance(model, Model) and not model.prior.log_concave:
-        return _FLOORS
+        return FLOORS
     return () if model.likelihood.log_concave else (0.0,)
 
 
-def _bounded(
+def bounded_schemes(
     model: Model | KernelModel, form: Form, floors: tuple[float, ...]
 ) -> Iterator[Scheme[Any]]:
     for floor in floors:

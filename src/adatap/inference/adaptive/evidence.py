@@ -37,14 +37,14 @@ def adaptive_solution(equations: Equations, state: Iterate) -> Solution:
         moments = mean, variance, -onsager * (row_mean - equations.rows.offsets), onsager
         log_z -= dot(mean, row_force) / 2
     else:
-        moments, terms = _variable_terms(equations, model, state)
+        moments, terms = variable_terms(equations, model, state)
         log_z += terms
     rows = row_mean, row_variance, row_force
     sites = state.variable_sites, state.row_sites
     return Solution(*moments, float(log_z), *rows, state.gaussian, safeguards, proper, sites)
 
 
-def _variable_terms(
+def variable_terms(
     equations: Equations, model: Model, state: Iterate
 ) -> tuple[tuple[Array, Array, Array, Array], float]:
     mean, factors = state.means.variables, equations.variables

@@ -11,8 +11,8 @@ import numpy as np
 
 from adatap.forms.weight_space import WeightGaussian, WeightSpace
 from adatap.inference.adaptive.equations import Equations
-from adatap.inference.adaptive.escalation import _FLOORS, _bounded, adaptive_schemes
-from adatap.inference.adaptive.evidence import _variable_terms
+from adatap.inference.adaptive.escalation import FLOORS, adaptive_schemes, bounded_schemes
+from adatap.inference.adaptive.evidence import variable_terms
 from adatap.inference.cluster.tasks import Summary, first_sites, sweep
 from adatap.inference.driver import Driver, Outcome
 from adatap.inference.matching import prior_moments
@@ -110,7 +110,7 @@ class ClusterScheme(Scheme[ClusterState]):
             return None
         joint = _joint_effect(gaussian, mean, summary.matrix - matrix, summary.pull - pull)
         residual = max(summary.residual, outcome.residual, joint)
-        log_z = gaussian.log_correlation() / 2 + _variable_terms(equations, model, iterate)[1]
+        log_z = gaussian.log_correlation() / 2 + variable_terms(equations, model, iterate)[1]
         log_z = float(log_z + summary.log_z)
         return ClusterState(matrix, pull, reduced, outcome, swept, summary, log_z, residual)
 
@@ -123,8 +123,8 @@ class ClusterScheme(Scheme[ClusterState]):
             couplings += dense(model.couplings)
         reduced = Model(model.prior, couplings=couplings, fields=model.fields + pull)
         form = WeightSpace(reduced.couplings, None, reduced.fields)
-        floors = () if model.prior.log_concave else _FLOORS
-        schemes = chain(adaptive_schemes(reduced, last), _bounded(reduced, form, floors))
+        floors = () if model.prior.log_concave else FLOORS
+        schemes = chain(adaptive_schemes(reduced, last), bounded_schemes(reduced, form, floors))
         return reduced, Equations(reduced, form), Driver(_SHARPER * self.tol, None).run(schemes)
 
 
