@@ -79,7 +79,8 @@ def test_a_search_by_rough_solves_ends_at_an_exact_maximum():
     options = {"prior": "spike-and-slab", "likelihood": "gaussian", "learn": "all"}
     problem = LinearProblem(design, y, np.ones(200), np.zeros(200), intercept=False, **options)
     vector, posterior, converged = problem.maximise(1e-6, None)
-    assert converged and posterior.residual <= 1e-6
+    assert converged
+    assert posterior.residual <= 1e-6
     for step in np.r_[np.eye(3), -np.eye(3)] * 0.02:
         assert solve(problem.build(vector + step), "adaptive").log_z < posterior.log_z
 

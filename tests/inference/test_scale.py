@@ -57,3 +57,15 @@ def test_float32_steps_and_shortcuts_leave_the_answer_unchanged(likelihood):
     assert not kernel.safeguards
     assert_allclose(kernel.loo.mean, weights.loo.mean, atol=1e-5)
     assert_allclose(kernel.log_z, weights.log_z, atol=1e-8)
+
+
+@pytest.mark.parametrize("likelihood", [likelihoods.Probit(), likelihoods.Gaussian()])
+def test_very_many_rows_meet_the_moment_conditions(likelihood):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((25_000, 100))
+    y = np.sign(X[:, :4].sum(axis=1) + rng.standard_normal(len(X)))
+    posterior = solve(Model(priors.Laplace(), design=X, targets=y, likelihood=likelihood))
+    _, mean, variance = likelihood.tilted(y, posterior.loo.mean, posterior.loo.variance)
+    assert posterior.converged
+    assert_allclose(mean, X @ posterior.mean, atol=1e-6)
+    assert_allclose(variance, ((X @ posterior.covariance()) * X).sum(axis=1), rtol=1e-5)

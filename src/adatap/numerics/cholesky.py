@@ -10,6 +10,7 @@ from adatap.numerics.device.matrix import DeviceMatrix
 from adatap.numerics.products import row_blocks
 
 _ROUNDING = 4 * np.finfo(float).eps
+_PANEL = 128
 _ROUGH_RANGE = 1e8  # float32 keeps the squares of L^-1 normal for entries this far apart
 
 
@@ -122,9 +123,9 @@ def factorise(
     summed[split:] += _column_squares(root[split:, :split].T, split)
     if not rough and is_singular(pivot, summed):
         return None
-    before = _off_diagonal_squares(root.T, split)
+    before = _off_diagonal_squares(root.T, split, lower=False)
     root, _ = get_lapack_funcs("trtri", (root,))(root, lower=1, overwrite_c=1)
-    after = _off_diagonal_squares(root, split)
+    after = _off_diagonal_squares(root, split, lower=True)
     return SignedCholesky.of(root, split, own, diagonal, (pivot, before, after))
 
 
@@ -175,10 +176,16 @@ def _column_squares(matrix: Array, split: int) -> Array:
     return np.einsum("ij,ij->j", matrix, matrix, dtype=np.float64)
 
 
-def _off_diagonal_squares(triangle: Array, split: int) -> Array:
+def _off_diagonal_squares(triangle: Array, split: int, *, lower: bool) -> Array:
     """Signed sums of squares down each column, leaving the diagonal out."""
-    diagonal = np.diagonal(triangle).copy()
+    diagonal, size = np.diagonal(triangle).copy(), len(triangle)
     np.fill_diagonal(triangle, 0)
-    squares = _column_squares(triangle, split)
+    squares = np.zeros(size)
+    for start in range(0, size, _PANEL):  # panels are contiguous, and skip most of the zeros
+        end = start + _PANEL
+        if lower:
+            squares[start:end] = _column_squares(triangle[start:, start:end], max(split - start, 0))
+        else:
+            squares[start:] += _column_squares(triangle[start:end, start:], max(split - start, 0))
     np.fill_diagonal(triangle, diagonal)
     return squares

@@ -25,7 +25,7 @@ from adatap.numerics.sparse import (
     squared_sums,
 )
 
-BLOCK_ENTRIES = 1 << 18  # 2 MB of float64: a block stays in cache between its passes
+BLOCK_ENTRIES = 1 << 16  # 512 kB of float64: a block stays in cache between its passes
 
 
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from adatap.inference.adaptive.equations import Equations, Iterate
 from adatap.inference.adaptive.evidence import adaptive_solution
-from adatap.inference.adaptive.refine import refined
+from adatap.inference.adaptive.refine import refined, rescaled
 from adatap.inference.adaptive.starts import cold_start, coupling_strength, warm_start
 from adatap.inference.matching import Cavities
 from adatap.inference.scheme import Scheme, Solution
@@ -97,7 +97,8 @@ class Parallel(Scheme[Iterate]):
         if self._response is None and self._follows and 1e-4 < state.residual < _FOLLOW_BELOW:
             self._response = state.gaussian.row_response()
         memory = 3 if self._tall else 8
-        return refined(self.equations, state, self._strength, memory, self._response)
+        target = refined(self.equations, state, self._strength, memory, self._response)
+        return rescaled(self.equations, state, target) if self._tall else target
 
     def _moved(
         self, state: Iterate, target: Cavities, damping: float, retry: bool

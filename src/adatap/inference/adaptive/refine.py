@@ -8,6 +8,7 @@ from adatap.inference.adaptive.equations import Equations, Iterate
 from adatap.inference.matching import Cavities
 from adatap.numerics.anderson import Anderson
 from adatap.numerics.arrays import Array
+from adatap.numerics.products import dot
 
 _STEPS = 12
 
@@ -59,6 +60,25 @@ def refined(
             break
         variables, rows = tilted[0], tilted[1]
     return best
+
+
+def rescaled(equations: Equations, state: Iterate, target: Cavities) -> Cavities:
+    """The target, with the rows' cavity variances scaled to suit its site precisions.
+
+    The rows' leverages, precision times variance, sum to the number of variables that the data
+    determine. With very many rows that number hardly moves.
+    """
+    rows = equations.rows.tilt(target)
+    if rows is None or equations.rows.fixed:
+        return target
+    widths = target.variance
+    before, after = dot(widths, state.row_sites.precision), dot(widths, rows.sites.precision)
+    determined = min(before / equations.form.size, 1.0)
+    if not (before > 0 and 0 < after < np.inf):
+        return target
+    variance = widths / (1 + determined * (after / before - 1))
+    mean = target.mean + (widths - variance) * rows.sites.force / equations.rows.copies
+    return target._replace(mean=mean, variance=variance)
 
 
 def _followed(state: Iterate, precision: Array, response: Callable[[Array], Array]) -> Array:
