@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-PATIENCE, MOST_RUNS = 2.0, 20  # an entry is repeated until it has used so many seconds
+PATIENCE = 2.0  # an entry is repeated until it has used so many seconds
 
 
 def measure(run):
@@ -14,7 +14,7 @@ def measure(run):
     before = reset_peak()
     answer, first = timed(run)
     memory, times = peak() - before, [first]
-    while sum(times) < PATIENCE and len(times) < MOST_RUNS:
+    while sum(times) < PATIENCE:
         times.append(timed(run)[1])
     return answer, min(times), memory
 
