@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -34,6 +34,7 @@ def test_samples_have_the_stated_transform(ensemble):
 
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.floats(0.01, 10), st.floats(0, 20), st.floats(-5, 5), st.integers(0, 3))
+@example(1.0, 5e-324, 0.0, 0)
 def test_two_eigenvalues_are_the_orthogonal_model(beta, x, shift, order):
     found = Spectrum([shift - beta, shift + beta]).g(x, order)
     assert_allclose(found, Orthogonal(beta).g(x, order), rtol=1e-7, atol=1e-11)

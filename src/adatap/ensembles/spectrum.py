@@ -66,7 +66,8 @@ class Spectrum(Ensemble):
             return np.sum((values - r) / (1 + x * (r - values)))
 
         # No term of a mean of 1 exceeds n, which keeps the bracket clear of the pole.
-        low = max(values[0], top - (1 - 0.5 / len(values)) / x)
+        room = 1 - 0.5 / len(values)
+        low = values[0] if x * (top - values[0]) <= room else top - room / x
         return brentq(balance, low, top, xtol=1e-16 * (top - values[0]), rtol=1e-15, maxiter=200)
 
     def _draw(self, n: int, random: np.random.Generator) -> Array:
