@@ -31,7 +31,7 @@ def solve_on_cluster(
             "The others need the rows in memory: design.compute()"
         )
     with threads_for(model.n_variables**3):
-        return ClusterPosterior(model, driver.run(cluster_schemes(model, earlier, driver.tol)))
+        return ClusterPosterior(model, driver.run(cluster_schemes(model, earlier)))
 
 
 class ClusterPosterior(Posterior):

@@ -54,9 +54,9 @@ class ClusterScheme(Scheme[ClusterState]):
     """Parallel steps in the rows' sites. Between passes, the variables' side is solved in full."""
 
     def __init__(
-        self, model: ClusterModel, earlier: Solution | None, tol: float, name: str = "cluster"
+        self, model: ClusterModel, earlier: Solution | None, name: str = "cluster"
     ) -> None:
-        self.model, self.earlier, self.tol, self.name = model, earlier, tol, name
+        self.model, self.earlier, self.name = model, earlier, name
         if name == "damped":
             self.damping, self.least_damping = 0.5, 0.1
 
@@ -140,11 +140,9 @@ def _joint_effect(gaussian: WeightGaussian, mean: Array, matrix: Array, pull: Ar
     return float(max(np.abs(shift).max(), np.abs(stretch).max()))
 
 
-def cluster_schemes(
-    model: ClusterModel, earlier: Solution | None, tol: float
-) -> Iterator[Scheme[Any]]:
+def cluster_schemes(model: ClusterModel, earlier: Solution | None) -> Iterator[Scheme[Any]]:
     """Full steps, damped ones, and last, where rows can have negative sites, bounded ones."""
-    yield ClusterScheme(model, earlier, tol)
-    yield ClusterScheme(model, None, tol, "damped")
+    yield ClusterScheme(model, earlier)
+    yield ClusterScheme(model, None, "damped")
     if not model.likelihood.log_concave:
-        yield ClusterScheme(model, None, tol, "bounded")
+        yield ClusterScheme(model, None, "bounded")
