@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from adatap.factor import Factor
 from adatap.inference.posterior import Posterior
-from adatap.model import Model
+from adatap.model import Model, Observations
 from adatap.numerics.arrays import Array
 from adatap.priors import Prior
 
@@ -67,22 +67,30 @@ class FactorParameters(Generic[FactorT]):
         model, rows = posterior.model, posterior.model._observations
         if isinstance(self.factor, Prior):
             assert isinstance(model, Model)
-            values = model.prior.get_params()
             slopes = model.prior.gradient(posterior.cavity_field, posterior.onsager)
-        else:
-            assert rows is not None
-            values, loo = rows.likelihood.get_params(), posterior.loo
-            slopes = rows.factor.gradient(rows.targets, loo.mean, loo.variance)
-            slopes = {k: np.where(rows.weights > 0, rows.copies * v, 0) for k, v in slopes.items()}
+            return self.chained(model.prior, slopes)
+        assert rows is not None
+        loo = posterior.loo
+        return self.chained(rows.likelihood, row_slopes(rows, loo.mean, loo.variance))
+
+    def chained(self, factor: Factor, slopes: Mapping[str, Array]) -> Array:
+        """Derivatives in the coordinates, from those in the parameters of `factor`."""
+        values = factor.get_params()
         return np.array(
             [
-                chain_rule(slopes[name], scale.slope(np.asarray(values[name], dtype=float)))
+                _chain_rule(slopes[name], scale.slope(np.asarray(values[name], dtype=float)))
                 for name, scale in zip(self.names, self._scales, strict=True)
             ]
         )
 
 
-def chain_rule(by_value: Array, slope: Array) -> float:
+def row_slopes(rows: Observations, mean: Array, variance: Array) -> dict[str, Array]:
+    """Each row's part of d log_z / d parameter, at these cavities."""
+    slopes = rows.factor.gradient(rows.targets, mean, variance)
+    return {k: np.where(rows.weights > 0, rows.copies * v, 0) for k, v in slopes.items()}
+
+
+def _chain_rule(by_value: Array, slope: Array) -> float:
     if slope.ndim and slope.shape != by_value.shape:
         raise ValueError("a parameter with one value a site cannot be learned inside Blocks")
     return float((by_value * slope).sum())

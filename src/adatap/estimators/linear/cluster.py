@@ -16,7 +16,7 @@ from adatap.inference.cluster.posterior import ClusterPosterior
 from adatap.inference.cluster.tasks import Swept
 from adatap.inference.solver import solve_quietly
 from adatap.learning.evidence import Evidence, Optimum, climb, rank
-from adatap.learning.parameters import chain_rule
+from adatap.learning.parameters import row_slopes
 from adatap.model.cluster import ClusterModel, renumbered
 from adatap.model.cluster_rows import RowBlocks, aligned, is_dask, row_matrix, sized
 from adatap.numerics.arrays import Array
@@ -103,12 +103,8 @@ class ClusterProblem(LinearProblem):
         if not own.names:
             return slopes
         sums = model._blocks.total(model._map(partial(_slopes, own.names), state.swept), np.array)
-        values = model.likelihood.get_params()
-        parts = zip(sums, own.names, own._scales, strict=True)
-        chained = [
-            chain_rule(total, s.slope(np.asarray(values[k], float))) for total, k, s in parts
-        ]
-        return np.concatenate([slopes, chained])
+        totals = dict(zip(own.names, sums, strict=True))
+        return np.concatenate([slopes, own.chained(model.likelihood, totals)])
 
     def maximise(self, tol: float, max_iter: int | None) -> Optimum:
         climbs = (
@@ -159,6 +155,5 @@ def _standardised(centres: Array, scales: Array, intercept: bool, features: Arra
 
 
 def _slopes(names: list[str], block: Any, swept: Swept) -> list[float]:
-    rows = block._observations
-    slopes = rows.factor.gradient(rows.targets, swept.cavities.mean, swept.cavities.variance)
-    return [np.where(rows.weights > 0, rows.copies * slopes[name], 0).sum() for name in names]
+    slopes = row_slopes(block._observations, swept.cavities.mean, swept.cavities.variance)
+    return [slopes[name].sum() for name in names]
