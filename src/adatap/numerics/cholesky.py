@@ -10,7 +10,7 @@ from adatap.numerics.device.matrix import DeviceMatrix
 from adatap.numerics.products import row_blocks
 
 _ROUNDING = 4 * np.finfo(float).eps
-_PANEL = 128
+_PANEL = 128  # a triangle is summed so many lines at a time, which skips most of its zeros
 _ROUGH_RANGE = 1e8  # float32 keeps the squares of L^-1 normal for entries this far apart
 
 
@@ -181,7 +181,7 @@ def _off_diagonal_squares(triangle: Array, split: int, *, lower: bool) -> Array:
     diagonal, size = np.diagonal(triangle).copy(), len(triangle)
     np.fill_diagonal(triangle, 0)
     squares = np.zeros(size)
-    for start in range(0, size, _PANEL):  # panels are contiguous, and skip most of the zeros
+    for start in range(0, size, _PANEL):
         end = start + _PANEL
         if lower:
             squares[start:end] = _column_squares(triangle[start:, start:end], max(split - start, 0))

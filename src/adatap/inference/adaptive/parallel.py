@@ -132,12 +132,11 @@ class Parallel(Scheme[Iterate]):
         self, given: Cavities, stiffness: float, after: Iterate | None = None
     ) -> Iterate | None:
         state = self.equations.evaluate(given, stiffness, rough=self._rough, after=after)
-        if not self._rough or (state and not (state.gaussian.rough and state.residual < 1e-5)):
-            return state
         # A float32 state is never trusted to have converged, but it shows the way.
-        onward = state and self.equations.evaluate(self._aim(state))
-        state = onward or self.equations.evaluate(given, stiffness)
-        self._rough = state is None
+        if self._rough and (state is None or (state.gaussian.rough and state.residual < 1e-5)):
+            onward = state and self.equations.evaluate(self._aim(state))
+            state = onward or self.equations.evaluate(given, stiffness)
+            self._rough = state is None
         return state
 
     def _weighted(self, state: Iterate, move: Array) -> Array:
