@@ -98,9 +98,7 @@ class Answer(SoftOutputs):
         if design.has_entries:
             parts = design[at.ravel()].toarray()
         else:
-            parts = np.array(
-                [design.T.product(np.eye(1, len(rows), int(k))[0]) for k in at.ravel()]
-            )
+            parts = np.array([design.row(k) for k in at.ravel()])
         both = parts[::2] + parts[1::2]
         (mean, variance), (_, total) = self._predict(Dense(parts)), self._predict(Dense(both))
         across = (total - variance[::2] - variance[1::2]) / 2

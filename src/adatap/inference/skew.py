@@ -53,9 +53,7 @@ class Projection(NamedTuple):
             return checked_new_rows(design, "design", len(posterior.mean))
 
         mean, variance = posterior.predict(design)
-        return cls(
-            posterior, mean, variance, lambda i: rows().T.product(np.eye(1, len(mean), i)[0])
-        )
+        return cls(posterior, mean, variance, lambda i: rows().row(i))
 
 
 def latent_law(

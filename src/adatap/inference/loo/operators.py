@@ -60,8 +60,7 @@ def pools_mislead(model: Model | KernelModel, solution: Solution) -> bool:
     chosen = np.random.default_rng(0).permutation(np.flatnonzero(precision > 0))[:_SPOT_CHECKS]
     try:
         gaussian, _ = unpooled(model, solution)
-        each = (design.T.product(np.eye(1, len(rows), int(k))[0]) for k in chosen)
-        marginal = np.array([gaussian.variance_of(row) for row in each])
+        marginal = np.array([gaussian.variance_of(design.row(k)) for k in chosen])
     except ValueError:
         return True
     own = 1 / (1 - precision[chosen] * marginal)

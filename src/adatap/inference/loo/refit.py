@@ -79,9 +79,7 @@ def _by_one(answer: Answer, row: int) -> tuple[Array, Array, Array]:
         mean, variance = answer.predict(model.design[index], offsets=rows.offsets[index])
     else:
         assert model._design is not None
-        # By a product, as an operator has no slices.
-        left_out = model._design.T.product(np.eye(1, len(rows), row)[0])
-        mean, variance = answer.predict(left_out[None], offsets=rows.offsets[row])
+        mean, variance = answer.predict(model._design.row(row)[None], offsets=rows.offsets[row])
     likelihood = rows.likelihood.take(index, len(rows))
     return mean, variance, log_densities(likelihood, rows.targets[index], mean, variance)
 

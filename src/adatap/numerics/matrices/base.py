@@ -65,6 +65,10 @@ class Matrix(ABC):
         full = self.full()
         return full.algebra.download(full.array)
 
+    def row(self, index: int) -> Array:
+        """One row's entries. It takes a product, which an operator has too."""
+        return self.T.product(np.eye(1, self.shape[0], int(index))[0])
+
     def diagonal(self) -> Array:
         """The diagonal."""
         return self.full().diagonal()
