@@ -3,12 +3,14 @@
 import pickle
 import subprocess
 import sys
-from functools import cache
+from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from cupy_stand_in import MODULES, Resident
+from cupy_stand_in import MODULES
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -38,9 +40,11 @@ def torch():
 
 @pytest.fixture
 def cupy(monkeypatch):
-    for name, module in MODULES.items():
-        monkeypatch.setitem(sys.modules, name, module)
-    return MODULES["cupy"]
+    """CuPy where it is installed, and otherwise a stand-in."""
+    if find_spec("cupy") is None:
+        for name, module in MODULES.items():
+            monkeypatch.setitem(sys.modules, name, module)
+    return import_module("cupy")
 
 
 @pytest.fixture(params=["torch", "cupy"])
@@ -48,7 +52,9 @@ def put(request, monkeypatch):
     """Moves an array to the device."""
     monkeypatch.setattr(device, "BLOCK_ENTRIES", 2000)
     library = request.getfixturevalue(request.param)
-    return library.tensor if request.param == "torch" else library.asarray
+    if request.param == "cupy":
+        return library.asarray
+    return partial(library.tensor, device="cuda" if library.cuda.is_available() else "cpu")
 
 
 def spins(rng, put, size=30, prior=None, strength=0.4):
@@ -260,9 +266,11 @@ def test_tensors_with_gradients_are_read_and_left_alone(torch):
     assert_allclose(pickle.loads(pickle.dumps(found)).covariance(), found.covariance())
 
 
-def test_what_a_library_cannot_do_is_refused(torch, cupy):
-    elsewhere = Resident(np.eye(2))
-    elsewhere.device = SimpleNamespace(id=1)
+def test_what_a_library_cannot_do_is_refused(torch, cupy, monkeypatch):
+    with pytest.raises(ValueError, match="one library"):
+        classes(np.random.default_rng(0), cupy.asarray, couplings=torch.zeros(20, 20))
+    elsewhere = cupy.asarray(np.eye(2))
+    monkeypatch.setattr(cupy.cuda, "Device", lambda: SimpleNamespace(id=1))
     for matrix, message in [
         (torch.eye(2).to_sparse(), "sparse tensor"),
         (torch.empty(2, 2, device="meta"), "float64"),
@@ -270,8 +278,6 @@ def test_what_a_library_cannot_do_is_refused(torch, cupy):
     ]:
         with pytest.raises(ValueError, match=f"couplings .* {message}"):
             Model(priors.Ising(), couplings=matrix)
-    with pytest.raises(ValueError, match="one library"):
-        classes(np.random.default_rng(0), cupy.asarray, couplings=torch.zeros(20, 20))
 
 
 def test_neither_library_is_imported_unasked():
