@@ -10,7 +10,7 @@ from sklearn.gaussian_process.kernels import RBF
 from sklearn.metrics import log_loss
 
 from adatap import formats, likelihoods
-from adatap.estimators import GaussianProcessClassifier, GaussianProcessRegressor
+from adatap.estimators import GaussianProcessClassifier, GaussianProcessRegressor, TAPClassifier
 from adatap.estimators.gaussian_process import online
 
 RNG = np.random.default_rng(0)
@@ -86,6 +86,14 @@ def test_the_kernel_is_learned_again_while_rows_are_held():
     batch = clone(model).fit(frame[:36], Y[:36])
     model.partial_fit(frame[:12], Y[:12]).partial_fit(frame[12:36], Y[12:36])
     assert_allclose(model.predict(frame), batch.predict(frame), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [GaussianProcessClassifier, TAPClassifier])
+@pytest.mark.parametrize(("first", "then"), [("probit", "softmax"), ("softmax", "probit")])
+def test_a_softmax_neither_joins_nor_leaves_between_pieces(kind, first, then):
+    model = kind(likelihood=first, learn=None).partial_fit(X[:20], Y[:20] > 0, [False, True])
+    with pytest.raises(ValueError, match="to or from a softmax"):
+        model.set_params(likelihood=then).partial_fit(X[20:30], Y[20:30] > 0)
 
 
 def test_what_cannot_be_carried_on_says_so():

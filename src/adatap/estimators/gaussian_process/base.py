@@ -35,11 +35,7 @@ from adatap.inference.loo.scores import LeaveOneOut
 from adatap.inference.posterior import Posterior
 from adatap.learning.climb import Optimizer
 from adatap.learning.kernels.evidence import KernelData, KernelObjective, require_kernel_memory
-from adatap.learning.kernels.inducing import (
-    latent_loo,
-    objective_of,
-    require_inducing_memory,
-)
+from adatap.learning.kernels.inducing import latent_loo, objective_of, require_inducing_memory
 from adatap.learning.kernels.inducing_points import metric, place
 from adatap.learning.kernels.search import length_bounds, out_of_reach, search
 from adatap.learning.parameters import FactorParameters

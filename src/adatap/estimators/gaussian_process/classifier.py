@@ -29,6 +29,7 @@ from adatap.estimators.inputs import (
 )
 from adatap.estimators.linear import joint
 from adatap.estimators.linear.layout import Levels
+from adatap.estimators.linear.online import check_likelihood
 from adatap.estimators.linear.online import labels as piece_labels
 from adatap.learning.climb import Optimizer
 from adatap.learning.kernels.evidence import KernelData, KernelObjective
@@ -142,18 +143,13 @@ class GaussianProcessClassifier(Classifier, GaussianProcess):
         """
         X, y, sample_weight, offset = rows_in_one_order(X, y, sample_weight, offset)
         likelihood, first = self._checked_likelihood(), not self.__sklearn_is_fitted__()
-        online.require_shared(likelihood)
+        check_likelihood(self, likelihood)
         is_joint = likelihood.target_kind == "classes"
-        if not first and is_joint != self._is_joint:
-            raise ValueError(
-                "likelihood has changed to or from a softmax since the last fit: use fit"
-            )
         points = checked_points(self, X, self.kernel, reset=first)
         weights = checked_rows(sample_weight, None, size := len(points))[0]
         classes, labels = piece_labels(self, y, classes, size)
-        if len(classes) > 2 and (
-            self.multi_class == "one_vs_one" or (not first and self._pairwise)
-        ):
+        pairwise = self.multi_class == "one_vs_one" or (not first and self._pairwise)
+        if pairwise and len(classes) > 2:
             raise ValueError("partial_fit needs multi_class='one_vs_rest': a piece may lack a pair")
         self.classes_, self.n_classes_ = classes, len(classes)
         online.add(self, Piece(points, labels, weights, self._offsets(offset, size, is_joint)))
@@ -204,9 +200,8 @@ class GaussianProcessClassifier(Classifier, GaussianProcess):
         if (theta := self._checked_theta(theta, eval_gradient, count)) is None:
             return self.log_marginal_likelihood_value_
         shared = len(theta) == len(self._free)
-        parts = zip(
-            [theta] * count if shared else np.split(theta, count), self._processes(), strict=True
-        )
+        thetas = [theta] * count if shared else np.split(theta, count)
+        parts = zip(thetas, self._processes(), strict=True)
         results = [self._evidence_at(part, [process], eval_gradient) for part, process in parts]
         values, slopes = (np.array(column) / count for column in zip(*results, strict=True))
         gradient = slopes.sum(axis=0) if shared else slopes.ravel()
@@ -218,8 +213,14 @@ class GaussianProcessClassifier(Classifier, GaussianProcess):
         tables = self._tables()
         if len(tables) == 1:
             return tables[0]
-        pairs = [f"{b} against {a}" for a, b in combinations(self.classes_, 2)]
-        return pd.concat(tables, keys=pairs if self._pairwise else self.classes_, names=["class"])
+        return pd.concat(tables, keys=self._fit_names, names=["class"])
+
+    @property
+    def _fit_names(self) -> Array | list[str]:
+        """Of several binary fits."""
+        if self._pairwise:
+            return [f"{b} against {a}" for a, b in combinations(self.classes_, 2)]
+        return self.classes_
 
     def _fit_rows(self, points: Array, labels: Array, counts: Array, offsets: Array) -> None:
         likelihood, size = self._checked_likelihood(), len(points)
@@ -235,10 +236,8 @@ class GaussianProcessClassifier(Classifier, GaussianProcess):
         sizes = {"fits": len(tasks), "classes": self.n_classes_ * is_joint}
         plan = self._plan(likelihood.take(rows, size), 1.0, held=False, **sizes)
         fits = self._fit_tasks(plan, [own[rows] for _, own in tasks], offsets[rows], weights)
-        loos = []
-        for (own, targets), average, subset in zip(
-            tasks, self._averages(), self._subsets, strict=True
-        ):
+        loos, each = [], zip(tasks, self._averages(), self._subsets, strict=True)
+        for (own, targets), average, subset in each:
             given = Given(points, targets, counts, offsets, likelihood, np.zeros(size)).take(own)
             loos.append(self._loo(average, given, np.searchsorted(own, rows[subset])))
         self.loo_ = one_or_list(loos)
@@ -265,10 +264,11 @@ class GaussianProcessClassifier(Classifier, GaussianProcess):
 
     def _keep_rows(self, rows: Piece, evidences: list[float], *, added: bool) -> None:
         self._subsets = [np.arange(len(rows.y))] * len(evidences)
-        self.log_evidence_ = one_or_list(
-            (added * np.ravel(self.log_evidence_) + evidences).tolist()
-        )
-        self.log_marginal_likelihood_value_ = float(np.mean(self.log_evidence_))
+        self._keep_evidences((added * np.ravel(self.log_evidence_) + evidences).tolist())
+
+    def _keep_evidences(self, evidences: list[float]) -> None:
+        self.log_evidence_ = one_or_list(evidences)
+        self.log_marginal_likelihood_value_ = float(np.mean(evidences))
 
     def _checked_likelihood(self) -> Likelihood:
         check_options(self)
@@ -313,11 +313,11 @@ class GaussianProcessClassifier(Classifier, GaussianProcess):
             (dense, offsets[rows].shape, width * len(rows if inducing is None else inducing))
             for rows in self._subsets
         ]
-        if shapes != [
+        earlier_shapes = [
             (isinstance(p.model, KernelModel), np.shape(p.model.offsets), p.mean.size)
             for p in earlier
-        ]:
-            earlier = []
+        ]
+        earlier = earlier if shapes == earlier_shapes else []
         for i, (rows, own) in enumerate(zip(self._subsets, targets, strict=True)):
             data = KernelData(
                 points[rows], [own[rows]], [offsets[rows]], weights[rows], inducing=inducing
@@ -332,11 +332,9 @@ class GaussianProcessClassifier(Classifier, GaussianProcess):
 
     def _store(self, objective: KernelObjective, optima: list[Optimum]) -> None:
         kernels, fitted = zip(*(objective.parameters(o.vector) for o in optima), strict=True)
-        posteriors = [optimum.posteriors[0] for optimum in optima]
         self.kernel_ = CompoundKernel(list(kernels)) if len(optima) > 1 else kernels[0]
         self.likelihood_ = one_or_list(list(fitted))
-        self.log_evidence_ = one_or_list([posterior.log_z for posterior in posteriors])
-        self.log_marginal_likelihood_value_ = float(np.mean(self.log_evidence_))
+        self._keep_evidences([optimum.posteriors[0].log_z for optimum in optima])
 
     def _kernels_and_points(self) -> list[tuple[Kernel, Array]]:
         kernels = self.kernel_.kernels if len(self._subsets) > 1 else [self.kernel_]

@@ -86,16 +86,22 @@ def equidistant(points: Array, levels: list[Array]) -> Array:
     return points
 
 
+def is_dense(estimator: Any) -> bool:
+    """Whether its arguments ask for no inducing points."""
+    return estimator.n_inducing is None and estimator.inducing_points is None
+
+
+def has_white_noise(kernel: Kernel | None) -> bool:
+    return kernel is not None and any(isinstance(k, WhiteKernel) for k in leaves(kernel))
+
+
 def weighted_rows(estimator: Any, weights: Array, *, jitter: bool = False) -> tuple[Array, Array]:
     """The rows that the model holds, and their weights.
 
     Copies of a weighted row share one latent value, which white noise in the kernel would
     not: there the rows are repeated. Through inducing points each copy has its own noise.
     """
-    kernel = estimator.kernel
-    dense = estimator.n_inducing is None and estimator.inducing_points is None
-    white = kernel is not None and any(isinstance(k, WhiteKernel) for k in leaves(kernel))
-    if not (dense and (white or jitter)):
+    if not (is_dense(estimator) and (jitter or has_white_noise(estimator.kernel))):
         return np.flatnonzero(weights), weights[weights > 0]
     if (weights % 1).any():
         raise ValueError(

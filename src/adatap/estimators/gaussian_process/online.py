@@ -14,6 +14,7 @@ import numpy as np
 
 from adatap.estimators.attributes import listed, one_or_list
 from adatap.estimators.convergence import report_convergence
+from adatap.estimators.gaussian_process.inputs import is_dense
 from adatap.inference.blocks import as_shown
 from adatap.inference.posterior import Posterior
 from adatap.inference.solver import solve_quietly
@@ -21,7 +22,6 @@ from adatap.learning.kernels.evidence import KernelData
 from adatap.learning.kernels.inducing import objective_of, require_inducing_memory
 from adatap.learning.online import next_posterior
 from adatap.learning.parameters import FactorParameters
-from adatap.likelihoods import Likelihood
 from adatap.model import KernelModel, Model
 from adatap.numerics.arrays import Array
 
@@ -45,14 +45,6 @@ class Piece(NamedTuple):
     def then(self, other: "Piece") -> "Piece":
         """Followed by the rows of `other`."""
         return Piece(*map(np.concatenate, zip(self, other, strict=True)))
-
-
-def require_shared(likelihood: Likelihood, alpha: Any = None) -> None:
-    """Refuse what belongs to the rows of one piece."""
-    if not likelihood.same_at_every_site or np.size(alpha) > 1:
-        raise ValueError(
-            "likelihood or alpha differs from row to row, so partial_fit cannot carry it on"
-        )
 
 
 def is_summarised(estimator: Any) -> bool:
@@ -90,8 +82,7 @@ def _holds_rows(estimator: Any) -> bool:
 def _learn(estimator: Any, held: Piece, piece: Piece) -> Piece:
     """Fit the held rows and those of the piece that there is room for. Returns the others."""
     before, size, limit = len(held.weights), len(piece.weights), _limit(estimator)
-    dense = estimator.n_inducing is None and estimator.inducing_points is None
-    room = min(limit - before, size) if dense else size
+    room = min(limit - before, size) if is_dense(estimator) else size
     taken = np.isin(np.arange(size), np.arange(room) * size // room)  # evenly, as it may be sorted
     rows = held.then(piece.take(taken))
     stages = np.log([max(before, 0.5), before + room]) // np.log(_GROWTH)

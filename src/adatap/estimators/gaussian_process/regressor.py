@@ -31,6 +31,7 @@ from adatap.estimators.gaussian_process.targets import (
 )
 from adatap.estimators.inputs import checked_rows
 from adatap.estimators.linear.layout import Levels
+from adatap.estimators.linear.online import check_likelihood
 from adatap.forms.kernel import KernelGaussian
 from adatap.learning.climb import Optimizer
 from adatap.learning.kernels.evidence import KernelData
@@ -128,7 +129,9 @@ class GaussianProcessRegressor(MultiOutputMixin, Regressor, GaussianProcess):
         X, y, sample_weight, offset = rows_in_one_order(X, y, sample_weight, offset)
         check_options(self)
         first, likelihood = not self.__sklearn_is_fitted__(), chosen_likelihood(self.likelihood)
-        online.require_shared(likelihood, self.alpha)
+        check_likelihood(self, likelihood)
+        if self.alpha is not None and np.size(self.alpha) > 1:
+            raise ValueError("alpha differs from row to row, so partial_fit cannot carry it on")
         points = checked_points(self, X, self.kernel, reset=first)
         outputs = checked_outputs(self, y, likelihood, len(points))
         if not first and len(outputs) != len(self._units):
@@ -173,10 +176,8 @@ class GaussianProcessRegressor(MultiOutputMixin, Regressor, GaussianProcess):
         """Joint draws of y, along the last axis; before a fit, from the prior."""
         check_count(n_samples, "n_samples", 0)
         points, offsets = self._joint_rows(X, offset)
-        skewed, generator = (
-            self._new_likelihood().target_link == "log",
-            check_random_state(random_state),
-        )
+        skewed = self._new_likelihood().target_link == "log"
+        generator = check_random_state(random_state)
         sampler = Sampler(generator, lambda law: self._predictive([law])[0], skewed)
         if self.__sklearn_is_fitted__():
             pairs = zip(self._averages(), self._shifts(offsets), strict=True)
@@ -237,10 +238,8 @@ class GaussianProcessRegressor(MultiOutputMixin, Regressor, GaussianProcess):
         if self._known_noise:
             likelihood = likelihoods.Gaussian(alpha * self._amplitude)
         else:
-            likelihood = chosen_likelihood(self.likelihood, scales.deviation)
-            likelihood = likelihood.for_targets(
-                TargetSummary.of(np.hstack(held), np.tile(weights, len(held)))
-            )
+            summary = TargetSummary.of(np.hstack(held), np.tile(weights, len(held)))
+            likelihood = chosen_likelihood(self.likelihood, scales.deviation).for_targets(summary)
         jitter = np.broadcast_to(self._amplitude * jitter, size)
         given = [
             Given(points, y / unit, counts, (offsets + centre) / unit, likelihood, jitter)
@@ -336,9 +335,8 @@ class GaussianProcessRegressor(MultiOutputMixin, Regressor, GaussianProcess):
     def _new_rows(self, X: Any, offset: PerRow) -> tuple[Array, Array]:
         """The checked points, as the kernel sees them, and their offsets."""
         fitted = self.__sklearn_is_fitted__()
-        points = checked_points(
-            self, X, self.kernel_ if fitted else self._prior_kernel, reset=False
-        )
+        kernel = self.kernel_ if fitted else self._prior_kernel
+        points = checked_points(self, X, kernel, reset=False)
         return self._seen(points) if fitted else points, checked_rows(None, offset, len(points))[1]
 
     def _shifts(self, offsets: Array) -> Array:

@@ -3,12 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.gaussian_process.kernels import WhiteKernel
 
 from adatap.estimators.factors import value_likelihood
+from adatap.estimators.gaussian_process.inputs import has_white_noise
 from adatap.estimators.inputs import float_targets
 from adatap.factor import checked
-from adatap.learning.kernels.gradients import leaves
 from adatap.likelihoods import Likelihood
 from adatap.likelihoods.summary import TargetSummary
 from adatap.model.checks import checked_vector
@@ -56,10 +55,8 @@ def checked_outputs(estimator: Any, y: Any, likelihood: Likelihood, size: int) -
 
 def checked_alpha(estimator: Any, size: int) -> Any:
     """The known noise variance, a number or one a row; None if the likelihood holds the noise."""
-    alpha, kernel = estimator.alpha, estimator.kernel
-    if alpha is None:
-        white = kernel is not None and any(isinstance(k, WhiteKernel) for k in leaves(kernel))
-        settled = white or estimator.optimizer is None
+    if (alpha := estimator.alpha) is None:
+        settled = has_white_noise(estimator.kernel) or estimator.optimizer is None
         return _SKLEARN_ALPHA if settled and estimator.likelihood is None else None
     values = np.asarray(checked(alpha, "alpha", "non-negative"), dtype=np.float64)
     return values.item() if values.size == 1 else checked_vector(values, "alpha", size, "row")

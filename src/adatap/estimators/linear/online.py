@@ -1,4 +1,4 @@
-"""`partial_fit` of the linear estimators."""
+"""`partial_fit` of the linear estimators, and the checks that Gaussian processes share."""
 
 import warnings
 from typing import Any
@@ -9,25 +9,34 @@ from sklearn.utils.validation import column_or_1d
 from adatap.estimators import factors, inputs
 from adatap.estimators.attributes import one_or_list
 from adatap.estimators.convergence import report_convergence
+from adatap.estimators.linear import joint
 from adatap.learning.online import next_posterior
+from adatap.likelihoods import Likelihood
 from adatap.model.cluster_rows import is_dask
 from adatap.numerics.arrays import Array
 
 _TELLING = 10  # rows; so many of one class are seldom chance
 
 
+def check_likelihood(estimator: Any, likelihood: Likelihood) -> None:
+    """Refuse one that cannot be carried from piece to piece."""
+    if not likelihood.same_at_every_site:
+        raise ValueError("likelihood differs from row to row, so partial_fit cannot carry it on")
+    if estimator.__sklearn_is_fitted__():
+        was_joint = joint.width(estimator._posteriors()[0].model) > 1
+        if was_joint != (likelihood.target_kind == "classes"):
+            raise ValueError("likelihood has changed to or from a softmax since the fit: use fit")
+
+
 def piece(estimator: Any, X: Any, sample_weight: Any, offset: Any) -> tuple[Array, Array, Array]:
     """The checked features, weights and offsets."""
     first = not estimator.__sklearn_is_fitted__()
     given = {k: factors.resolve_factor(getattr(estimator, k), k) for k in ("prior", "likelihood")}
-    if not given["likelihood"].same_at_every_site:
-        raise ValueError("likelihood differs from row to row, so partial_fit cannot carry it on")
     if not first and is_dask(estimator._fits()[0][0].model.design):
         raise ValueError("partial_fit cannot continue a fit made on a cluster")
     if not first and estimator._fits()[0][0].model._products_only:
         raise ValueError("partial_fit cannot continue a fit whose X was a LinearOperator")
-    if not first and (estimator._width() > 1) != (given["likelihood"].target_kind == "classes"):
-        raise ValueError("likelihood has changed to or from a softmax since the last fit: use fit")
+    check_likelihood(estimator, given["likelihood"])
     features = inputs.checked_features(estimator, X, reset=first)
     weights, offsets = inputs.checked_rows(sample_weight, offset, features.shape[0])
     few = first and weights.sum() <= max(features.shape[1] + 1, 9)
@@ -46,7 +55,7 @@ def labels(estimator: Any, y: Any, classes: Any, size: int) -> tuple[Array, Arra
     if classes is None and known is None:
         raise ValueError("classes must be passed on the first call to partial_fit")
     if classes is not None:
-        classes = inputs.checked_labels(classes, np.ones(len(classes)))[0]
+        classes = inputs.checked_classes(inputs.label_vector(classes, len(classes)))
         if known is not None and not np.array_equal(classes, known):
             raise ValueError(f"classes is {classes}, but the earlier classes were {known}")
     classes = classes if known is None else known

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from adatap.inference.batch.solver import solve_batch_quietly
+from adatap.learning.boltzmann.sampling import drawn
 from adatap.likelihoods import Likelihood
 from adatap.likelihoods.rows import Response
 from adatap.model import Model
@@ -25,11 +26,6 @@ def log_two_cosh(x: Array) -> Array:
     """ln of the sum of exp(S x) over a spin S."""
     size = np.abs(x)
     return size + np.log1p(np.exp(-2 * size))
-
-
-def drawn(inputs: Array, rng: np.random.Generator) -> Array:
-    """Independent spins with these inputs."""
-    return np.where(rng.uniform(-1, 1, inputs.shape) < np.tanh(inputs), 1.0, -1.0)
 
 
 class Restricted(NamedTuple):

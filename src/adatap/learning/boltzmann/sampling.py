@@ -8,6 +8,11 @@ _FEWEST_CHAINS = 1000  # a smaller population would not weigh the modes
 _SWEEPS_FOR_Z = 200
 
 
+def drawn(inputs: Array, rng: np.random.Generator) -> Array:
+    """Independent spins with these inputs."""
+    return np.where(rng.uniform(-1, 1, inputs.shape) < np.tanh(inputs), 1.0, -1.0)
+
+
 def sweep(
     spins: Array,
     couplings: Array,
@@ -17,9 +22,8 @@ def sweep(
 ) -> None:
     """Redraw each spin of each row in turn from its conditional, in place; only where `free`."""
     for i in range(spins.shape[1]) if free is None else np.flatnonzero(free.any(axis=0)):
-        mean = np.tanh(spins @ couplings[i] + fields[i])
-        drawn = np.where(rng.uniform(-1, 1, len(spins)) < mean, 1.0, -1.0)
-        spins[:, i] = drawn if free is None else np.where(free[:, i], drawn, spins[:, i])
+        new = drawn(spins @ couplings[i] + fields[i], rng)
+        spins[:, i] = new if free is None else np.where(free[:, i], new, spins[:, i])
 
 
 def draw(

@@ -52,12 +52,17 @@ class _Coordinates:
         noise = np.full(len(self.noise_unit), 0.8 if white.shape[1] < len(white) else 0.5)
         return np.concatenate([white.ravel(), np.zeros(len(white)), noise])
 
-    def mixer(self, point: Array) -> Mixer:
+    def _parts(self, point: Array) -> tuple[Array, Array, Array]:
+        """The whitened matrix, the whitened mean and the roots of the noise."""
         sensors = len(self.root)
         white, shift, noise = np.split(point, [sensors * len(self.skews), -len(self.noise_unit)])
-        mixing = self.root @ white.reshape(sensors, -1) / self.deviations
+        return white.reshape(sensors, -1), shift, noise
+
+    def mixer(self, point: Array) -> Mixer:
+        white, shift, noise = self._parts(point)
+        mixing = self.root @ white / self.deviations
         # A square, unlike an exponential, reaches zero noise at a finite point.
-        variance = NOISE_FLOOR + self.noise_unit * noise**2 + np.zeros(sensors)
+        variance = NOISE_FLOOR + self.noise_unit * noise**2 + np.zeros(len(white))
         return Mixer(mixing, self.root @ shift - mixing @ self.centres, variance)
 
     def point(self, mixer: Mixer) -> Array:
@@ -70,21 +75,19 @@ class _Coordinates:
 
     def powers(self, point: Array) -> Array:
         """The variance that each source adds to the whitened samples."""
-        shape = len(self.root), len(self.skews)
-        return np.sum(point[: np.prod(shape)].reshape(shape) ** 2, axis=0)
+        return np.sum(self._parts(point)[0] ** 2, axis=0)
 
     def distinct(self, point: Array) -> bool:
         """Whether no two columns lie along one line."""
-        white = point[: len(self.root) * len(self.skews)].reshape(len(self.root), -1)
-        unit = white / np.sqrt(self.powers(point))
+        unit = self._parts(point)[0] / np.sqrt(self.powers(point))
         return bool(np.abs(np.triu(unit.T @ unit, 1)).max() < _PARALLEL)
 
     def imbalance(self, point: Array) -> tuple[float, Array]:
         """A penalty on sources of unequal power, and its gradient."""
-        powers, size = self.powers(point), len(self.root) * len(self.skews)
+        powers, white = self.powers(point), self._parts(point)[0]
         gaps = np.log(powers) - np.log(powers).mean()
         slopes = np.zeros_like(point)
-        slopes[:size] = point[:size] * np.tile(gaps / powers, len(self.root))
+        slopes[: white.size] = (white * (gaps / powers)).ravel()
         return float(gaps @ gaps) / 4, slopes
 
     def gradient(self, point: Array, slopes: Mixer) -> Array:
