@@ -63,8 +63,9 @@ def test_three_variables_against_quadrature():
     assert not posterior.diagnose().reliable
 
 
+@pytest.mark.parametrize("idle", [0, 1], ids=["plain", "with a row of no weight"])
 @pytest.mark.parametrize(("rows", "scale"), [(10, 3), (100, 0.3)], ids=["wide", "negative"])
-def test_gaussian_rows_against_their_eigenvalues(rows, scale):
+def test_gaussian_rows_against_their_eigenvalues(rows, scale, idle):
     rng = np.random.default_rng(0)
     design = rng.normal(size=(rows, 20))
     targets = design @ rng.normal(size=20) * scale
@@ -77,9 +78,9 @@ def test_gaussian_rows_against_their_eigenvalues(rows, scale):
         return (own - rows * np.log(2 * np.pi)) / 2
 
     best = optimize.minimize_scalar(log_z, bounds=(1e-6 - values[0], 1e3))
-    posterior = solve(
-        Model(SPHERE, design=design, targets=targets, likelihood=likelihoods.Gaussian(1))
-    )
+    at = np.arange(rows + idle)
+    given = {"design": design[at % rows], "targets": targets[at % rows], "weights": at < rows}
+    posterior = solve(Model(SPHERE, likelihood=likelihoods.Gaussian(1), **given))
     assert posterior.log_z == pytest.approx(best.fun, abs=1e-6)
     assert_allclose(posterior.mean, vectors @ (pull / (values + best.x)), atol=1e-4)
     assert_allclose(1 / posterior.variance + posterior.onsager, best.x, atol=1e-3)

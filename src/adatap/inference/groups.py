@@ -18,6 +18,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 from adatap.forms.grouped import GroupedGaussian
+from adatap.inference.matching import RowFactors
 from adatap.inference.posterior import Posterior
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array
@@ -73,11 +74,9 @@ def correctable_terms(posterior: Posterior) -> list[int]:
     gaussian, rows = grouped_gaussian(posterior), posterior.model._observations
     assert rows is not None
     known = type(rows.likelihood).log_density is not Likelihood.log_density
-    if gaussian is None or rows.family.shape:
+    if gaussian is None or rows.family.shape or RowFactors(rows).fixed:
         return []
     if not known or rows.likelihood._is_step(rows.targets).any():
-        return []
-    if not np.isnan(rows.noise[rows.weights > 0]).any():
         return []
     return [k for k, term in enumerate(gaussian.design.terms) if term.width in _GRIDS]
 

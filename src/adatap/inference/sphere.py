@@ -12,7 +12,8 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 
 from adatap.inference.adaptive.escalation import adaptive_schemes
-from adatap.inference.driver import Driver
+from adatap.inference.driver import Driver, Outcome
+from adatap.inference.matching import RowFactors
 from adatap.inference.phases import first_image
 from adatap.inference.scheme import Scheme, Solution
 from adatap.model import KernelModel, Model
@@ -33,8 +34,8 @@ def is_on_sphere(model: Model | KernelModel) -> TypeGuard[Model]:
 
 
 def is_gaussian(model: Model) -> bool:
-    """Whether any rows are. Their cavities, improper under a low multiplier, then have no part."""
-    return model._observations is None or not np.isnan(model._observations.noise).any()
+    """Whether all rows are. Their cavities, improper under a low multiplier, then have no part."""
+    return RowFactors(model._observations).fixed is not None
 
 
 def multiplier_of(solution: Solution) -> float:
@@ -102,8 +103,10 @@ class Multiplier(Scheme[Trial]):
     def finish(self, state: Trial) -> Solution:
         return replace(state.solution, proper=True)
 
-    def _is_sound(self, solution: Solution) -> bool:
-        return solution.proper or (is_gaussian(self.model) and bool(np.isfinite(solution.log_z)))
+    def _is_sound(self, outcome: Outcome[Solution]) -> bool:
+        found = outcome.solution
+        proper = found.proper or (is_gaussian(self.model) and np.isfinite(found.log_z))
+        return bool(proper and outcome.residual <= self.tol)
 
     def _aim(self, state: Trial) -> float:
         """The first slope is that of independent variables."""
@@ -126,9 +129,7 @@ class Multiplier(Scheme[Trial]):
             outcome = Driver(_FINER * self.tol, None).run(schemes, _WORK)
         except ValueError:  # no proper start
             outcome = None
-        if outcome is None or not (
-            outcome.residual <= self.tol and self._is_sound(outcome.solution)
-        ):
+        if outcome is None or not self._is_sound(outcome):
             self.low, self._failures = multiplier, self._failures + (outcome is not None)
             return None
         found = constrained(outcome.solution, multiplier)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from adatap.inference.loo.scores import LeaveOneOut, log_densities
+from adatap.inference.matching import RowFactors
 from adatap.inference.sparse.collapsed import Collapsed, Draw, Learned
 from adatap.inference.sparse.regression import Columns, Regression
 from adatap.inference.trust.verdict import Finding
@@ -56,7 +57,7 @@ class Sites(NamedTuple):
 
 
 def are_gaussian(rows: Observations) -> bool:
-    return bool(np.isfinite(rows.noise[rows.weights > 0]).all())
+    return RowFactors(rows).fixed is not None
 
 
 def first_sites(rows: Observations) -> Sites:
