@@ -18,7 +18,8 @@ from adatap.inference.posterior import Posterior
 from adatap.inference.scheme import Solution
 from adatap.inference.states.overlap import distinct
 from adatap.inference.trust import correction
-from adatap.inference.trust.diagnosis import diagnose, restarts_finding, states_finding
+from adatap.inference.trust.comparison import states_finding
+from adatap.inference.trust.diagnosis import diagnose, restarts_finding
 from adatap.inference.trust.verdict import Diagnosis, Finding
 from adatap.model.models import ClusterModel
 from adatap.model.rows import Handle

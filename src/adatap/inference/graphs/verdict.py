@@ -11,7 +11,7 @@ from adatap.inference.graphs.ascent import ascend
 from adatap.inference.graphs.posterior import GraphPosterior
 from adatap.inference.graphs.search import NotFoundError
 from adatap.inference.graphs.tables import ImpossibleError
-from adatap.inference.trust.verdict import Finding
+from adatap.inference.trust.verdict import Finding, not_converged
 from adatap.numerics.arrays import Array
 
 # What "reliable" stands for: the marginals' mean and largest error in total variation, and the
@@ -60,11 +60,8 @@ class Gap(NamedTuple):
 
 
 def unconverged(answer: GraphPosterior) -> Finding:
-    return Finding(
-        f"The iteration did not converge: status {answer.status!r}, with a residual of "
-        f"{answer.residual:.2g} after {answer.n_iter} steps.",
-        f"Raise max_iter if you set it, and use method='auto'. Otherwise: {_NARROWER}",
-    )
+    remedy = f"Raise max_iter if you set it, and use method='auto'. Otherwise: {_NARROWER}"
+    return not_converged(answer.status, answer.residual, answer.n_iter, remedy)
 
 
 def against_exact(answer: GraphPosterior, truth: GraphPosterior) -> Finding:

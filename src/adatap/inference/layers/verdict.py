@@ -9,14 +9,11 @@ from adatap.inference.driver import Driver
 from adatap.inference.layers.equations import ChainEquations
 from adatap.inference.layers.posterior import ChainAnswer
 from adatap.inference.layers.scheme import ChainScheme
+from adatap.inference.trust.comparison import unit_variance
 from adatap.inference.trust.density import ExactDensity
-from adatap.inference.trust.diagnosis import (
-    diagnose,
-    iteration_findings,
-    large_terms,
-    unit_variance,
-)
+from adatap.inference.trust.diagnosis import diagnose, iteration_findings
 from adatap.inference.trust.draws import Draws
+from adatap.inference.trust.terms import large_terms
 from adatap.inference.trust.verdict import Diagnosis, Finding, verdict_on
 from adatap.inference.weighted import Weighted
 from adatap.model import Model
@@ -81,9 +78,8 @@ def _restarts(answer: ChainAnswer, equations: ChainEquations, rng: np.random.Gen
         except ValueError:  # this start is improper
             continue
         found = other.solution.stages[0]
-        shift = np.sqrt(
-            np.mean((found.mean - first.mean) ** 2 / unit_variance(first, found.variance))
-        )
+        unit = unit_variance(first, found.variance)
+        shift = np.sqrt(np.mean((found.mean - first.mean) ** 2 / unit))
         heavy = other.status == "converged" and other.solution.log_z > answer.log_z - _RIVAL_NATS
         if heavy and shift > _SHIFT:
             return Finding(

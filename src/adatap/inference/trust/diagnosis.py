@@ -1,6 +1,6 @@
 """Whether an answer can be trusted. docs/trust.md gives the rates that the thresholds reach."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -9,46 +9,42 @@ import numpy as np
 from adatap.inference.answer import Answer
 from adatap.inference.driver import Driver
 from adatap.inference.loo.operators import as_matrix_model
-from adatap.inference.matching import prior_moments
 from adatap.inference.methods import approximate
 from adatap.inference.phases import has_free_phase
 from adatap.inference.sparse.regression import obstacle
-from adatap.inference.sphere import is_on_sphere, relaxed
+from adatap.inference.sphere import is_on_sphere
 from adatap.inference.states.search import has_one_state, search
+from adatap.inference.trust.comparison import method_finding, states_finding
 from adatap.inference.trust.draws import Draws
 from adatap.inference.trust.images import image_findings
 from adatap.inference.trust.loops import loop_gains
 from adatap.inference.trust.pooled import pooled_findings
-from adatap.inference.trust.radius import ON_SPHERE, radial_finding
-from adatap.inference.trust.verdict import USE_SAMPLE, Diagnosis, Finding, verdict_on
+from adatap.inference.trust.radius import ON_SPHERE, radial_findings
+from adatap.inference.trust.terms import large_terms
+from adatap.inference.trust.verdict import (
+    USE_ADAPTIVE,
+    USE_SAMPLE,
+    USE_STATES,
+    Diagnosis,
+    Finding,
+    not_converged,
+    verdict_on,
+)
 from adatap.inference.weighted import Weighted
 from adatap.model import KernelModel, Model
 from adatap.model.spins import is_spin_model
-from adatap.numerics.arrays import Array
 from adatap.numerics.threads import threads_for
 
 Restarts = Callable[[np.random.Generator], Finding]
 
-# Limits on the correction's terms: on average, at the worst twentieth of the sites, at the worst,
-# and over the worst group of sites that say the same.
-_TERMS = 0.015, 0.04, 0.5, np.inf
-_TERMS_IF_CONCAVE = 0.05, 0.25, 0.5, 0.25  # there a skewed posterior still gets good moments
-_GROUP_IF_GAUSSIAN = 0.75  # and under a Gaussian prior, a group cuts off no heavy tail
 _NEARLY_GAUSSIAN = 0.02  # a group's terms, below which a log-concave model needs no draws
-STATE_SHIFT = 0.05  # mean over the variables, in deviations
-LARGEST_STATE_SHIFT = 0.5
-_METHOD_SHIFT, _METHOD_VARIANCE = 0.1, 0.25  # root mean squares over the variables
-_METHOD_TOTAL_VARIANCE = 1.5  # a ratio
 _LOOP_GAIN, _SQUARED_LOOP_GAIN = 0.8, 0.2
 _MOST_OPERATIONS = 2e11  # in a step of an adaptive solve that only serves as a check
-_OTHER_NATS = 2.0  # by which the states together may outweigh the answer
 _KERNEL_DIGITS = 1e-13  # of a row's prior variance; rounding is a few per cent of what is left
 
 SAMPLE = "Check the answer by sampling, or with exact() if the model is small and discrete."
 _SPARSE = "Use adatap.sample(model), an estimator's method='sample', or --method sample."
-_ADAPTIVE = "Solve with method='adaptive'."
 _AS_MATRIX = "Give the design as a dense or sparse matrix, and solve with method='adaptive'."
-_STATES = "Use solve_states, which mixes the states."
 _SAFEGUARDS = {
     "bounded_variable": (
         "The precision of {} variables was held at a bound, so their variances may be far too "
@@ -62,11 +58,11 @@ _SAFEGUARDS = {
     ),
     "heavier_state": (
         "The answer is one of several states: the solver left a far lighter fixed point for it.",
-        _STATES,
+        USE_STATES,
     ),
     "beyond_spectral_edge": (
         "The variances lie beyond the ensemble's spectral edge, where its equations do not hold.",
-        _ADAPTIVE,
+        USE_ADAPTIVE,
     ),
 }
 
@@ -81,17 +77,15 @@ def diagnose(
 
 def naming_the_sampler(verdict: Diagnosis, model: Model | KernelModel) -> Diagnosis:
     """For spins and sparse regressions `sample` is a remedy, unless another method is."""
-    if verdict.reliable or verdict.remedy == _ADAPTIVE:
+    if verdict.reliable or verdict.remedy == USE_ADAPTIVE:
         return verdict
     others = verdict.remedy.replace(SAMPLE, "").strip()
     if is_spin_model(model):
-        remedy = others if others == _STATES else f"{others} {USE_SAMPLE}".strip()
+        remedy = others if others == USE_STATES else f"{others} {USE_SAMPLE}".strip()
         return replace(verdict, remedy=remedy)
-    return (
-        verdict
-        if not model._scalar or obstacle(model)
-        else replace(verdict, remedy=f"{_SPARSE} {others}".strip())
-    )
+    if not model._scalar or obstacle(model):
+        return verdict
+    return replace(verdict, remedy=f"{_SPARSE} {others}".strip())
 
 
 def accuracy_findings(
@@ -111,14 +105,10 @@ def iteration_findings(posterior: Answer) -> Iterator[Finding]:
     if posterior.converged:
         yield Finding(f"The iteration converged, to a residual of {posterior.residual:.2g}.")
     else:
-        other = SAMPLE if posterior.method == "adaptive" else _possible(_ADAPTIVE, posterior)
-        yield Finding(
-            f"The iteration did not converge: status {posterior.status!r}, with a residual of "
-            f"{posterior.residual:.2g} after {posterior.n_iter} steps.",
-            other
-            if posterior.status != "max_iter"
-            else f"Raise max_iter if you set it. Otherwise {other[0].lower()}{other[1:]}",
-        )
+        remedy = SAMPLE if posterior.method == "adaptive" else _possible(USE_ADAPTIVE, posterior)
+        if posterior.status == "max_iter":
+            remedy = f"Raise max_iter if you set it. Otherwise {remedy[0].lower()}{remedy[1:]}"
+        yield not_converged(posterior.status, posterior.residual, posterior.n_iter, remedy)
     for name, (reason, remedy) in _SAFEGUARDS.items():
         if count := posterior.safeguards.get(name):
             yield Finding(reason.format(count), _possible(remedy, posterior))
@@ -127,7 +117,7 @@ def iteration_findings(posterior: Answer) -> Iterator[Finding]:
 def _possible(remedy: str, posterior: Answer) -> str:
     """The remedy, with the step that an operator needs before it."""
     operator = posterior.model._products_only
-    return _AS_MATRIX if operator and remedy == _ADAPTIVE else remedy
+    return _AS_MATRIX if operator and remedy == USE_ADAPTIVE else remedy
 
 
 def _adaptive(posterior: Answer, rng: np.random.Generator, restarts: Restarts) -> Iterator[Finding]:
@@ -135,8 +125,8 @@ def _adaptive(posterior: Answer, rng: np.random.Generator, restarts: Restarts) -
     if is_on_sphere(model):
         if not has_one_state(model):
             yield restarts(rng)
-        yield radial_finding(model, posterior)
-        if excess := large_terms(relaxed(model, 1.0), posterior._correction(rng)[1:]):
+        yield from radial_findings(posterior)
+        if excess := large_terms(model, posterior._correction(rng)[1:]):
             yield Finding(excess, ON_SPHERE)
         return
     if has_free_phase(model):
@@ -185,46 +175,6 @@ def restarts_finding(posterior: Answer, rng: np.random.Generator) -> Finding:
     return states_finding(posterior, *search(posterior, rng))
 
 
-def states_finding(posterior: Answer, states: Sequence[Answer], n_failed: int) -> Finding:
-    """Whether the distinct `states` together differ from this answer."""
-    mixture = Weighted(states)
-    if (gap := mixture.log_z - posterior.log_z) > _OTHER_NATS:
-        return Finding(f"Restarts found other states, which raise log_z by {gap:.3g}.", _STATES)
-    shifts = np.abs(mixture.mean - posterior.mean) / np.sqrt(
-        unit_variance(posterior, mixture.variance)
-    )
-    if shifts.mean() <= STATE_SHIFT and shifts.max() <= LARGEST_STATE_SHIFT:
-        failed = f" ({n_failed} of them did not converge)" if n_failed else ""
-        return Finding(f"Restarts found no other state that moves the means{failed}.")
-    return Finding(
-        f"Restarts found other states, which move the means by {shifts.mean():.2g} standard "
-        f"deviations on average, and variable {shifts.argmax()} by {shifts.max():.2g}.",
-        _STATES,
-    )
-
-
-def large_terms(model: Model | KernelModel, sizes: Iterable[float]) -> str:
-    """A sentence on the terms of the correction that pass their limits; empty if none does."""
-    limits = _TERMS_IF_CONCAVE if model._log_concave else _TERMS
-    if model._log_concave and (model.prior is None or model.prior.as_gaussian()):
-        limits = *limits[:3], _GROUP_IF_GAUSSIAN
-    places = (
-        "a site on average",
-        "at one site in twenty",
-        "at the worst site",
-        "over sites that say nearly the same",
-    )
-    excess = " and ".join(
-        f"{size:.2g} {place} (limit {limit:g})"
-        for size, place, limit in zip(sizes, places, limits, strict=True)
-        if not size <= limit
-    )
-    return excess and (
-        "Strongly correlated sites are far from Gaussian: the terms of the correction to log_z "
-        f"reach {excess}."
-    )
-
-
 def _bethe(posterior: Answer, rng: np.random.Generator) -> Iterator[Finding]:
     """Weak loops settle it. With strong ones, only a sound adaptive answer can confirm it."""
     gain, squared = loop_gains(posterior.model)
@@ -262,7 +212,7 @@ def _against_adaptive(posterior: Answer, rng: np.random.Generator) -> Iterator[F
         yield Finding(f"There is no adaptive answer to check this one: {error}.", SAMPLE)
         return
     verdict = diagnose(reference, rng)
-    comparison = _comparison(posterior, reference)
+    comparison = method_finding(posterior, reference)
     if verdict.reliable:
         yield comparison
         return
@@ -276,9 +226,8 @@ def _against_adaptive(posterior: Answer, rng: np.random.Generator) -> Iterator[F
 def _behind_operator(posterior: Answer, rng: np.random.Generator) -> Iterator[Finding]:
     """A small operator is written out and checked as a matrix, and a large one by draws."""
     if (model := as_matrix_model(posterior.model)) is not None:
-        for reason, remedy in _against_adaptive(
-            Answer(model, posterior.method, posterior._outcome), rng
-        ):
+        written_out = Answer(model, posterior.method, posterior._outcome)
+        for reason, remedy in _against_adaptive(written_out, rng):
             yield Finding(reason, _possible(remedy, posterior))
     elif posterior.method == "spectral":
         yield from pooled_findings(posterior, rng)
@@ -288,29 +237,3 @@ def _behind_operator(posterior: Answer, rng: np.random.Generator) -> Iterator[Fi
             "answer to compare with.",
             "Solve with method='spectral', which needs some noise in every row.",
         )
-
-
-def _comparison(posterior: Answer, reference: Answer) -> Finding:
-    unit = unit_variance(reference, posterior.variance)
-    shift = np.sqrt(np.mean((posterior.mean - reference.mean) ** 2 / unit))
-    change = np.sqrt(np.mean(((posterior.variance - reference.variance) / unit) ** 2))
-    least = 1e-3 * unit.sum()
-    ratio = (posterior.variance.sum() + least) / (reference.variance.sum() + least)
-    close = shift <= _METHOD_SHIFT and change <= _METHOD_VARIANCE
-    suits = close and max(ratio, 1 / ratio) <= _METHOD_TOTAL_VARIANCE
-    return Finding(
-        f"Method {posterior.method!r} {'suits' if suits else 'does not suit'} this matrix: its "
-        f"means are {shift:.2g} standard deviations from the adaptive ones, its variances differ "
-        f"by {change:.0%}, and their sum is {ratio:.2g} times the adaptive sum.",
-        "" if suits else _ADAPTIVE,
-    )
-
-
-def unit_variance(posterior: Answer, other: Array) -> Array:
-    """A variance to measure changes by. Its floor keeps frozen variables from counting."""
-    floor = (1e-6 * posterior.mean) ** 2 + 1e-200
-    if not isinstance(posterior.model, KernelModel):
-        variance = prior_moments(posterior.model.prior, len(other))[1]
-        onsager = posterior.model.prior.family.flat_diagonal(posterior.onsager)
-        floor += 0.05 / (np.abs(onsager) + 1 / variance)
-    return np.maximum(posterior.variance, other) + floor

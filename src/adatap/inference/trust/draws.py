@@ -75,7 +75,7 @@ class Draws:
         density = ExactDensity.of(answer.parts[0].model)
         try:
             return None if density is None else cls(answer, density, rng)
-        except (NotImplementedError, ValueError):  # a user's prior that `tilted` alone defines
+        except (NotImplementedError, ValueError):  # a sphere, or a prior with `tilted` alone
             return None
 
     def findings(self, remedy: str) -> Iterator[Finding]:

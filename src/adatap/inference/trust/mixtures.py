@@ -8,21 +8,18 @@ from scipy.special import softmax
 from adatap.inference.answer import Answer
 from adatap.inference.driver import Driver
 from adatap.inference.methods import approximate
-from adatap.inference.sphere import is_on_sphere, relaxed
 from adatap.inference.states.overlap import distinct
 from adatap.inference.states.search import search
+from adatap.inference.trust.comparison import are_slight, unit_variance
 from adatap.inference.trust.diagnosis import (
-    LARGEST_STATE_SHIFT,
     SAMPLE,
-    STATE_SHIFT,
     accuracy_findings,
     iteration_findings,
-    large_terms,
     naming_the_sampler,
-    unit_variance,
 )
 from adatap.inference.trust.draws import Draws
-from adatap.inference.trust.radius import radial_finding
+from adatap.inference.trust.radius import radial_findings
+from adatap.inference.trust.terms import large_terms
 from adatap.inference.trust.verdict import Diagnosis, Finding, verdict_on
 from adatap.inference.weighted import Weighted
 from adatap.numerics.arrays import Array
@@ -74,13 +71,10 @@ def _of_parts(mixture: Weighted[Answer], rng: np.random.Generator) -> Iterator[F
 
 
 def _of_corrections(mixture: Weighted[Answer], rng: np.random.Generator) -> Iterator[Finding]:
-    model = mixture.parts[0].model
-    if is_on_sphere(model):
-        yield radial_finding(model, mixture.parts[0])
-        model = relaxed(model, 1.0)
+    yield from radial_findings(mixture.parts[0])
     corrections = np.array([tuple(state._correction(rng)) for state in mixture.parts])
     # A state's error enters the means by its weight, and so its terms count by that.
-    if excess := large_terms(model, mixture.weights @ corrections[:, 1:]):
+    if excess := large_terms(mixture.parts[0].model, mixture.weights @ corrections[:, 1:]):
         yield Finding(excess, SAMPLE)
     else:
         yield Finding(
@@ -99,7 +93,7 @@ def _of_states(
     if not model._log_concave:
         first = approximate(model, "adaptive", None, Driver(1e-6, None))
     yield _second_search(mixture, Weighted(search(first, rng, n_starts)[0]))
-    if not is_on_sphere(model) and (draws := Draws.of(mixture, rng)):
+    if draws := Draws.of(mixture, rng):
         yield from draws.findings(SAMPLE)
 
 
@@ -128,5 +122,4 @@ def _shift(mixture: Weighted[Answer], mean: Array) -> tuple[bool, str]:
     else:
         shifts = shifts / np.sqrt(unit_variance(mixture.parts[0], mixture.variance))
         moved = f"means by {shifts.mean():.2g} deviations on average and {shifts.max():.2g}"
-    close = shifts.mean() <= STATE_SHIFT and shifts.max() <= LARGEST_STATE_SHIFT
-    return bool(close), f"moves the {moved} at most"
+    return are_slight(shifts), f"moves the {moved} at most"

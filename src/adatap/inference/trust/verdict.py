@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from textwrap import fill
 from typing import NamedTuple
 
+USE_ADAPTIVE = "Solve with method='adaptive'."
+USE_STATES = "Use solve_states, which mixes the states."
 USE_SAMPLE = "Use adatap.sample(model), which has error bars."
 
 
@@ -36,6 +38,15 @@ class Finding(NamedTuple):
 
     reason: str
     remedy: str = ""
+
+
+def not_converged(status: str, residual: float, n_iter: int, remedy: str) -> Finding:
+    """Of an iteration that stopped short of a fixed point."""
+    return Finding(
+        f"The iteration did not converge: status {status!r}, with a residual of {residual:.2g} "
+        f"after {n_iter} steps.",
+        remedy,
+    )
 
 
 def verdict_on(first: Iterable[Finding], costly: Iterable[Finding]) -> Diagnosis:
