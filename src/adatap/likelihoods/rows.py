@@ -37,7 +37,7 @@ class Rows(NamedTuple):
     mean: Array
     variance: Array
 
-    def take(self, index: Array) -> "Rows":
+    def take(self, index: Array | slice) -> "Rows":
         """Some of the rows."""
         likelihood = self.likelihood.take(index, len(self.mean))
         return Rows(likelihood, self.targets[index], self.mean[index], self.variance[index])

@@ -7,6 +7,7 @@ from numpy.polynomial import hermite_e
 from scipy.special import factorial
 
 from adatap.likelihoods.base import Likelihood
+from adatap.likelihoods.narrow import fill_narrow
 from adatap.likelihoods.rows import POINT, Response, Rows, from_moments
 from adatap.numerics.arrays import Array
 from adatap.numerics.modes import Modes
@@ -98,15 +99,9 @@ class Smooth(Likelihood):
     @quiet
     def response(self, targets: Array, mean: Array, variance: Array) -> Response:
         rows, shape = self._rows(targets, mean, variance)
-        result, rest = np.empty((4, len(rows.mean))), np.ones(len(rows.mean), dtype=bool)
-        mixed = np.flatnonzero(rows.likelihood._suits_mixture(rows))
-        for first in range(0, len(mixed), self._mixed_block):
-            index = mixed[first : first + self._mixed_block]
-            part = rows.take(index)
-            if (found := part.likelihood._as_mixture(part)) is not None:
-                result[:, index], rest[index] = found, False
-        if len(index := np.flatnonzero(rest)):
-            result[:, index] = _summaries(rows if rest.all() else rows.take(index))[:4]
+        result = np.empty((4, len(rows.mean)))
+        if len(wide := fill_narrow(rows, result)):
+            result[:, wide] = _wide_response(rows.take(wide))
         return Response(*result.reshape(4, *shape))
 
     @quiet
@@ -114,6 +109,19 @@ class Smooth(Likelihood):
         rows, shape = self._rows(targets, mean, variance)
         third, fourth = _summaries(rows)[4:].reshape(2, *shape)
         return third, fourth
+
+
+def _wide_response(rows: Rows) -> Array:
+    result, rest = np.empty((4, len(rows.mean))), np.ones(len(rows.mean), dtype=bool)
+    mixed, block = np.flatnonzero(rows.likelihood._suits_mixture(rows)), rows.likelihood._mixed_block
+    for first in range(0, len(mixed), block):
+        index = mixed[first : first + block]
+        part = rows.take(index)
+        if (found := part.likelihood._as_mixture(part)) is not None:
+            result[:, index], rest[index] = found, False
+    if len(index := np.flatnonzero(rest)):
+        result[:, index] = _summaries(rows if rest.all() else rows.take(index))[:4]
+    return result
 
 
 def _summaries(rows: Rows) -> Array:

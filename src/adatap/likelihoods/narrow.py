@@ -1,0 +1,89 @@
+"""The response of a smooth likelihood that varies little across its cavities, as with many rows.
+
+A few Gauss-Hermite nodes about the cavity's own mean then do, with no search for a mode. The
+differences of ln F between the nodes come from integrating its two derivatives, so they do not
+cancel where ln F is large, and ln F itself is needed at the mean alone.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import hermite_e
+
+from adatap.likelihoods.rows import Rows
+from adatap.numerics.arrays import Array
+from adatap.numerics.products import matrix_product
+
+_ENTRIES = 1 << 14  # rows times nodes, whose temporaries stay in cache
+_COVERED = 0.98  # of the rows, by the rule that all of them get. The rest get a longer one
+
+
+class _Rule(NamedTuple):
+    """For a standard normal. At the nodes, f - f(0) is `of_slopes @ f' + of_bends @ f''`."""
+
+    nodes: Array
+    weights: Array
+    of_slopes: Array
+    of_bends: Array
+
+
+def _rule(size: int) -> _Rule:
+    nodes, weights = hermite_e.hermegauss(size)
+    basis = np.eye(2 * size)  # of the polynomial that f' is taken to be
+    known = [hermite_e.hermeval(nodes, own).T for own in (basis, hermite_e.hermeder(basis))]
+    rises = hermite_e.hermeval(nodes, hermite_e.hermeint(basis)).T
+    both = np.linalg.solve(np.vstack(known).T, rises.T).T
+    return _Rule(nodes[:, None], weights[None] / weights.sum(), *map(np.copy, np.hsplit(both, 2)))
+
+
+_RULES = [_rule(size) for size in (3, 4, 5, 6, 8, 10)]
+# Up to this `_variation`, each rule errs by under 1e-10 for every built-in likelihood.
+_LIMITS = np.array([7e-4, 7e-3, 0.02, 0.045, 0.1, 0.18])
+
+
+def fill_narrow(rows: Rows, result: Array) -> Array:
+    """Write the response of the narrow rows into `result`, and return where the others are."""
+    variation = _variation(rows)
+    left = np.flatnonzero(~(variation <= _LIMITS[-1]))
+    if 2 * len(left) < len(variation):
+        _fill(rows, variation, result)
+        return left
+    return np.arange(len(variation))
+
+
+def _variation(rows: Rows) -> Array:
+    """The squared change of ln F, or of its shape, across a deviation of each cavity."""
+    own, targets, mean, variance = rows
+    slope, bend = own._derivatives(targets, mean)
+    return variance * (slope * slope + 3 * np.abs(bend) + 2 / own._smooth_length(rows) ** 2)
+
+
+def _fill(rows: Rows, variation: Array, result: Array) -> None:
+    needed = _COVERED * np.count_nonzero(variation <= _LIMITS[-1])
+    which = next(i for i, own in enumerate(_LIMITS) if np.count_nonzero(variation <= own) >= needed)
+    step = _ENTRIES // len(_RULES[which].nodes)
+    for first in range(0, len(variation), step):
+        at = slice(first, first + step)
+        _apply(_RULES[which], rows.take(at), result[:, at])
+    if len(index := np.flatnonzero((variation > _LIMITS[which]) & (variation <= _LIMITS[-1]))):
+        longer = np.empty((4, len(index)))
+        _fill(rows.take(index), variation[index], longer)
+        result[:, index] = longer
+
+
+def _apply(rule: _Rule, rows: Rows, result: Array) -> None:
+    own, targets, mean, variance = rows
+    deviation = np.sqrt(variance)
+    slopes, bends = own._derivatives(targets, mean + deviation * rule.nodes)
+    shares = matrix_product(rule.of_slopes, slopes)
+    shares -= deviation * matrix_product(rule.of_bends, bends)
+    shares *= deviation
+    np.exp(shares, out=shares)
+    mass = matrix_product(rule.weights, shares)[0]
+    result[0] = own.log_density(targets, mean) + np.log(mass)
+    result[1] = matrix_product(rule.weights, shares * slopes)[0] / mass
+    slopes -= result[1]
+    bends -= np.square(slopes, out=slopes)
+    bends *= shares
+    result[2] = matrix_product(rule.weights, bends)[0] / mass
+    result[3] = 1 - variance * result[2]
