@@ -7,6 +7,7 @@ import numpy as np
 
 from adatap.numerics.arrays import Array
 from adatap.numerics.counts import check_count
+from adatap.numerics.seeds import Seed, generator
 
 
 class Ensemble(ABC):
@@ -42,10 +43,10 @@ class Ensemble(ABC):
         """R(x) = 2 G'(x): the Onsager term when the mean variance is x."""
         return 2 * self.g(x, 1)
 
-    def sample(self, n: int, *, seed: Any = None) -> Array:
+    def sample(self, n: int, *, seed: Seed = None) -> Array:
         """A symmetric n x n matrix of couplings with a zero diagonal."""
         check_count(n, "n")
-        upper = np.triu(self._draw(int(n), np.random.default_rng(seed)), 1)
+        upper = np.triu(self._draw(int(n), generator(seed)), 1)
         return upper + upper.T
 
     @abstractmethod

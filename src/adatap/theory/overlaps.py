@@ -54,9 +54,8 @@ class TwoPoint:
         # Below this, differences of f are rounding, and the map of a smooth f is linear.
         resolved = max(gap, _LINEAR_BELOW * self.variance)
         deviation, shared = np.sqrt(resolved), self.variance - resolved
-        return self._outer(lambda centres: self._smooth(centres, deviation)[1], shared) * (
-            gap / resolved
-        )
+        found = self._outer(lambda centres: self._smooth(centres, deviation)[1], shared)
+        return found * (gap / resolved)
 
     def _outer(self, integrand: Callable[[Array], Array], variance: float) -> float:
         if not variance:

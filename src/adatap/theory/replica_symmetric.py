@@ -47,8 +47,7 @@ def replica(ensemble: Ensemble, field: float = 0, prior: Prior | None = None) ->
             f"ensemble must describe couplings, such as ensembles.SK(beta), not {ensemble!r}. "
             "For a design, use theory.teacher_student"
         )
-    if not isinstance(field, Real) or not np.isfinite(field):
-        raise ValueError(f"field must be one finite number, not {field!r}")
+    check_field(field)
     prior = Ising() if prior is None else prior
     if not isinstance(prior, Prior):
         raise ValueError(f"prior must be a Prior, such as priors.Ising(), not {prior!r}")
@@ -56,6 +55,11 @@ def replica(ensemble: Ensemble, field: float = 0, prior: Prior | None = None) ->
         return _spherical(ensemble, float(field))
     _check_normalisable(ensemble, prior)
     return _Equations(ensemble, float(field), prior).solve()
+
+
+def check_field(field: object) -> None:
+    if not isinstance(field, Real) or not np.isfinite(float(field)):
+        raise ValueError(f"field must be one finite number, not {field!r}")
 
 
 def _check_normalisable(ensemble: Ensemble, prior: Prior) -> None:

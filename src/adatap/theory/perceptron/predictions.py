@@ -14,25 +14,33 @@ from adatap.theory.perceptron.equations import features
 from adatap.theory.perceptron.formula import Gardner, gardner
 
 
+class LateIterates:
+    """What the `solution` predicts of them, whatever the matrix."""
+
+    solution: Gardner
+
+    @property
+    def converges(self) -> bool:
+        """Whether the iterates converge at large N. It is not measured on a matrix."""
+        return self.solution.at_number <= 1
+
+    @cached_property
+    def limit_distance(self) -> float:
+        """The predicted mean squared difference between late iterates m[n] and m[l]."""
+        return GapMaps(self.solution).limit_distance()
+
+
 @dataclass(frozen=True, eq=False)
-class PerceptronOverlaps:
+class PerceptronOverlaps(LateIterates):
     """Entry n - 1 of `magnetizations` is lim <m[n], m[l]> for every l > n; `responses`, of rho.
 
-    `limit_distance` is the mean squared distance between late iterates m[n] and m[l]. It is 0 if
-    the iteration `converges`, which it does also where `solution.past_capacity`.
+    `limit_distance` is 0 if the iteration `converges`, as it also does where
+    `solution.past_capacity`.
     """
 
     magnetizations: Array
     responses: Array
     solution: Gardner
-
-    @property
-    def converges(self) -> bool:
-        return self.solution.at_number <= 1
-
-    @cached_property
-    def limit_distance(self) -> float:
-        return GapMaps(self.solution).limit_distance()
 
 
 class GapMaps:

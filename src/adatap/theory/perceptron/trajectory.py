@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +13,7 @@ from adatap.numerics.counts import check_count
 from adatap.numerics.matrices import Dense
 from adatap.theory.overlaps import gamma_recursion
 from adatap.theory.perceptron.formula import Gardner, gardner
-from adatap.theory.perceptron.predictions import GapMaps
+from adatap.theory.perceptron.predictions import GapMaps, LateIterates
 from adatap.theory.projections import gram_schmidt, projected, split_fields
 
 _LARGE = 2500  # entries enough to measure their mean square to 3%
@@ -52,23 +51,13 @@ class PerceptronDecomposition:
 
 
 @dataclass(frozen=True, eq=False)
-class PerceptronTrajectory:
+class PerceptronTrajectory(LateIterates):
     """Row n of `magnetizations` is m[n] and row n of `responses` is rho[n], for n = 0..steps."""
 
     magnetizations: Array
     responses: Array
     solution: Gardner
     _design: Array = field(repr=False)
-
-    @property
-    def converges(self) -> bool:
-        """Whether the iterates converge at large N. It is not measured on this matrix."""
-        return self.solution.at_number <= 1
-
-    @cached_property
-    def limit_distance(self) -> float:
-        """The predicted mean squared difference between late iterates m[n] and m[l]."""
-        return GapMaps(self.solution).limit_distance()
 
     def decompose(self) -> PerceptronDecomposition:
         """Split each field into independent Gaussian parts, with no Onsager term left.

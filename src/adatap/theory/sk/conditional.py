@@ -21,13 +21,10 @@ _BLOCK_SPINS = 14
 class ConditionalMoments:
     """Moments of Z given xi[1..k]. Entry k of each array is for k = 0..steps.
 
-    Attributes
-    ----------
-    log_first_moment
-        ln E[Z | xi[1..k]].
-    directions
-        How many directions entry k is conditioned on. It is k unless the iterates have stopped
-        adding new ones; the moments then stay as they are.
+    Attributes:
+        log_first_moment: ln E[Z | xi[1..k]].
+        directions: how many entry k is conditioned on. It is k unless the iterates have stopped
+            adding new ones; the moments then stay as they are.
     """
 
     log_first_moment: Array

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from math import erf
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from adatap.ensembles import SK
 from adatap.numerics.arrays import Array
-from adatap.theory.replica_symmetric import replica
+from adatap.theory.replica_symmetric import check_field, replica
 from adatap.theory.symmetry_breaking.functional import Functional
 from adatap.theory.symmetry_breaking.steps import ROUNDING, Steps, ladder
 
@@ -89,8 +89,7 @@ def ground_state_energy(field: float = 0, *, levels: int | None = None) -> float
 
 
 def _check(field: float, levels: int | None) -> None:
-    if not isinstance(field, Real) or not np.isfinite(field):
-        raise ValueError(f"field must be one finite number, not {field!r}")
+    check_field(field)
     whole = isinstance(levels, Integral) and not isinstance(levels, bool)
     if levels is not None and not (whole and 0 <= levels <= _MAX_LEVELS):
         raise ValueError(f"levels must be None or an integer in [0, {_MAX_LEVELS}], not {levels!r}")

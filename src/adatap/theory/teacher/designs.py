@@ -125,9 +125,8 @@ class Rotated(Independent):
         modes = self._join(inputs, site)
         ratio = modes.row_ratio
         rows = modes.row_variance / ratio * reply.noise + ratio - 1 - np.log(ratio)
-        return (
-            self.alpha * rows + self.input_shares @ np.log(modes.variances / modes.variance)
-        ) / 2
+        spread = self.input_shares @ np.log(modes.variances / modes.variance)
+        return (self.alpha * rows + spread) / 2
 
     def feedback(self, inputs: Inputs, site: Message, reply: Reply) -> float:
         modes = self._join(inputs, site)

@@ -43,10 +43,8 @@ class Rows:
     def _over_residuals(self, mse: float, variance: float) -> Rule:
         """Where only target - h matters, the cavity mean drops out."""
         zero = np.zeros(())
-        scale = np.sqrt(2 * np.pi) ** -1 / np.exp(
-            self.teacher.response(zero, zero, np.array(mse)).log_partition
-        )
-        scale = np.fmin(scale, 1e3 * np.sqrt(self.power))
+        peak = np.exp(self.teacher.response(zero, zero, np.array(mse)).log_partition)
+        scale = np.fmin(np.sqrt(2 * np.pi) ** -1 / peak, 1e3 * np.sqrt(self.power))
 
         def integrands(x: Array, _: Array) -> Array:
             residual = scale * np.sinh(x)
