@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from adatap import ConvergenceWarning, KernelModel, Model, likelihoods, plots, priors, solve
-from adatap.estimators import TAPClassifier, TAPRegressor
+from adatap.estimators import GaussianProcessRegressor, TAPClassifier, TAPRegressor
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(3000, 3))
@@ -147,6 +147,10 @@ def test_refusals_name_the_cause(ax):
         plots.coefficients(process, ax)
     with pytest.raises(ValueError, match="fitted"):
         plots.calibration(TAPClassifier(), ax)
+    outputs = GaussianProcessRegressor(alpha=0.1, optimizer=None).fit(X[:20], X[:20, :2])
+    with pytest.raises(ValueError, match=r"several outputs.*posterior_\[0\]"):
+        plots.calibration(outputs, ax)
+    assert plots.calibration(outputs.posterior_[0], ax).patches
     with pytest.raises(ValueError, match="bins"):
         plots.calibration(process, ax, bins=0)
     with pytest.raises(ValueError, match="spike-and-slab"):

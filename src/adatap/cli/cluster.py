@@ -11,6 +11,7 @@ import numpy as np
 from adatap.cli.dataset import Choices, Dataset, Plan, Rows, plan_of
 from adatap.cli.scores import errors
 from adatap.estimators.columns import ColumnMoments
+from adatap.estimators.inputs import row_vectors
 from adatap.formats.tables.parquet import Piece
 from adatap.formats.tables.reader import agreed, outline_of, read_pieces
 from adatap.formats.tables.request import Request
@@ -86,12 +87,7 @@ def _on(piece: Piece, request: Request, task: Callable[[Table], Any]) -> Any:
 def _matrix(plan: Plan, table: Table) -> Array:
     """The features, then the target, the weight and the offset."""
     features, targets, weights, offsets = plan.encode(plan.selection.rows(table))
-    ones = np.ones(len(targets))
-    weights, offsets = (
-        ones if weights is None else weights,
-        0 * ones if offsets is None else offsets,
-    )
-    return np.column_stack([features, targets, weights, offsets])
+    return np.column_stack([features, targets, *row_vectors(weights, offsets, len(targets))])
 
 
 def cluster_scores(posterior: ClusterPosterior, scores: LeaveOneOut, kind: str) -> dict[str, Any]:

@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument
 
 from adatap.cli.options import Json
-from adatap.cli.status import NOT_CONVERGED, tell
+from adatap.cli.status import end_unconverged
 
 Saved = Annotated[list[Path], Argument(metavar="MODEL...", help="Two or more saved models.")]
 
@@ -22,10 +21,6 @@ def compare(models: Saved, as_json: Json = False) -> None:
     from adatap.formats import load
 
     ranking = rank([(str(path), load(path)) for path in models])
-    if as_json:
-        print_json(ranking)
-    else:
-        print_ranking(ranking)
+    (print_json if as_json else print_ranking)(ranking)
     if failed := [row["name"] for row in ranking["models"] if not row["converged"]]:
-        tell("warning", f"{', '.join(failed)} did not converge: do not rely on this ranking")
-        raise typer.Exit(NOT_CONVERGED)
+        end_unconverged(", ".join(failed), "this ranking")

@@ -8,23 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adatap.cli.census import (
-    Census,
-    Pieces,
-    Roles,
-    Selection,
-    require,
-    take_census,
-)
+from adatap.cli.census import Census, Pieces, Roles, Selection, require, take_census
 from adatap.estimators.choice import candidates_for
 from adatap.estimators.columns import ColumnMoments
 from adatap.estimators.factors import factor_named, factors_by_name
 from adatap.formats.tables.encoding import ColumnEncoding, categories
 from adatap.formats.tables.labels import class_indices, class_labels
-from adatap.formats.tables.table import Table, fold, is_text, level_indices, levels, listing, tally
+from adatap.formats.tables.table import Table, fold, is_text, level_indices, levels, tally
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array
 from adatap.numerics.errors import RowError
+from adatap.numerics.text import listing
 
 _KINDS = {"labels": "classes"}  # where the output has another name
 _MOST_CODES = 10  # distinct whole numbers that may well be the codes of levels

@@ -192,7 +192,4 @@ def _write(
         from adatap.cli.report import write_report
 
         write_report(estimator, summary, report)
-    if as_json:
-        print_json(summary)
-    else:
-        print_summary(summary)
+    (print_json if as_json else print_summary)(summary)

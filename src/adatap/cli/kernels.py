@@ -13,11 +13,11 @@ from adatap.estimators.columns import ColumnMoments
 from adatap.estimators.factors import factor_named
 from adatap.estimators.gaussian_process.inputs import scaling_beside
 from adatap.estimators.linear.layout import checked_levels
-from adatap.formats.tables.table import listing
 from adatap.learning.kernels.search import length_bounds
 from adatap.likelihoods import Likelihood
 from adatap.likelihoods.summary import TargetSummary
 from adatap.numerics.arrays import Array
+from adatap.numerics.text import listing
 
 KERNELS = {
     "rbf": (RBF, {}),

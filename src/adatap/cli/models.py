@@ -11,8 +11,9 @@ from adatap.cli.dataset import Dataset, Rows
 from adatap.estimators import TAPClassifier, TAPRegressor
 from adatap.estimators.choice import WHOLE_NUMBERS, Choice, choose_likelihood
 from adatap.estimators.factors import default_factors, factor_named, resolve_factor
-from adatap.formats.tables.table import fold, listing
+from adatap.formats.tables.table import fold
 from adatap.model.cluster_rows import is_dask
+from adatap.numerics.text import listing
 
 _TRIAL_ROWS = 5000  # they measure a variance to 2%
 _TRIAL_ROWS_A_COLUMN = 20  # at which the coefficients' errors add 5% to it

@@ -1,5 +1,6 @@
 """The options that more than one command takes."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -23,3 +24,10 @@ def chosen_evidence(evidence: Path | None, no_evidence: bool) -> Path | bool:
     if evidence and no_evidence:
         raise ValueError("give --evidence or --no-evidence, not both")
     return evidence or not no_evidence
+
+
+def as_options(advice: str, options: Mapping[str, str]) -> str:
+    """The library's advice, with the command's `options` in place of the arguments it names."""
+    for argument, option in options.items():
+        advice = advice.replace(argument, option)
+    return advice

@@ -5,11 +5,10 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
 from adatap.cli.options import Decimal, Encoding, NoHeader, Separator, Sheet, SkipRows
-from adatap.cli.status import NOT_CONVERGED, plain_warnings, tell
+from adatap.cli.status import end_unconverged, plain_warnings, tell
 
 Saved = Annotated[Path, Argument(metavar="MODEL", help="A model saved by fit --save.")]
 File = Annotated[
@@ -69,5 +68,4 @@ def predict(
         left = f"{len(table) - usable.sum():,} of {len(table):,} output rows are left empty"
         tell("warning", f"{left}: {'; '.join(faults)}")
     if not predictor.converged:
-        tell("warning", f"the fit in {model} did not converge: do not rely on these predictions")
-        raise typer.Exit(NOT_CONVERGED)
+        end_unconverged(f"the fit in {model}", "these predictions")

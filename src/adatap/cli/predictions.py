@@ -16,16 +16,9 @@ from sklearn.utils import get_tags
 
 from adatap.estimators import check_inputs
 from adatap.formats.tables.encoding import ColumnEncoding
-from adatap.formats.tables.table import (
-    Table,
-    is_text,
-    level_indices,
-    levels,
-    listing,
-    missing,
-    tally,
-)
+from adatap.formats.tables.table import Table, is_text, level_indices, levels, missing, tally
 from adatap.numerics.arrays import Array
+from adatap.numerics.text import listing
 
 # What a spreadsheet would run as a formula. A lone sign and a plain number are harmless.
 _FORMULA = re.compile(r"\s*(?![+-](\d+\.?\d*)?\Z)[=+\-@]")

@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from adatap import __version__
 from adatap.cli.facts import facts_of, has_a_fit_a_class, title_of
 from adatap.cli.figures import Plot, plots_of
-from adatap.cli.status import printable
 from adatap.formats.writing import text_output
 from adatap.formulas.printing import CENTRED
 from adatap.formulas.result import Regression
+from adatap.numerics.text import printable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """

@@ -18,11 +18,11 @@ def row_scores(estimator: Any, targets: Array) -> Array:
 
 def misclassified(estimator: Any, targets: Array) -> Array:
     """The rows whose own class is not the likeliest one without them."""
-    if not isinstance(loo := estimator.loo_, list) and loo.mean.ndim == 2:
+    if isinstance(loo := estimator.loo_, list):
+        return np.asarray(_class_scores(loo, targets).argmax(axis=1) != targets)
+    if loo.mean.ndim == 2:
         return joint_errors(loo, estimator.likelihood_, targets)
-    if not isinstance(estimator.loo_, list):
-        return errors(estimator.loo_.log_density)
-    return np.asarray(_class_scores(estimator.loo_, targets).argmax(axis=1) != targets)
+    return errors(loo.log_density)
 
 
 def joint_errors(loo: LeaveOneOut, softmax: Any, targets: Array) -> Array:

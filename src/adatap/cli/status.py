@@ -4,19 +4,25 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
+
+import typer
+
+from adatap.numerics.text import printable
 
 BAD_INPUT = 2
 NOT_CONVERGED = 3
 
 
-def printable(text: str) -> str:
-    """Text with its control characters spelled out."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
 def tell(kind: str, message: object) -> None:
     """One line on standard error."""
     print(f"adatap: {kind}:", printable(" ".join(str(message).splitlines())), file=sys.stderr)
+
+
+def end_unconverged(subject: str, outcome: str) -> NoReturn:
+    """Warn of what has been printed already, and exit."""
+    tell("warning", f"{subject} did not converge: do not rely on {outcome}")
+    raise typer.Exit(NOT_CONVERGED)
 
 
 @contextmanager

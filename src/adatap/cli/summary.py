@@ -8,7 +8,7 @@ import numpy as np
 from adatap.cli.dataset import Dataset
 from adatap.cli.scores import error_record, misclassified, row_scores, total_and_error
 from adatap.cli.verdict import diagnosis, flagged_rows, is_optimistic
-from adatap.estimators.attributes import listed
+from adatap.estimators.attributes import listed, one_or_list
 from adatap.estimators.checks.findings import ModelCheck
 from adatap.estimators.checks.model import check_model
 from adatap.estimators.choice import rounding_gains
@@ -121,11 +121,9 @@ def coefficients_of(estimator: Any, data: Dataset) -> dict[str, Any]:
     for position, (key, values) in enumerate(table.iterrows()):
         group, name = ({"class": str(key[0])}, key[1]) if isinstance(key, tuple) else ({}, key)
         row = group | {column: float(value) for column, value in values.items()}
-        if (index := position % (len(scales) + 1)) < len(
-            scales
-        ):  # the intercept closes each class's rows
+        index = position % (len(scales) + 1)  # the intercept closes each class's rows
+        if index < len(scales):
             rows.append({"name": name} | row | {"scale": float(scales[index])})
         else:
             intercepts.append(row)
-    intercept = intercepts[0] if len(intercepts) == 1 else intercepts
-    return {"intercept": intercept, "coefficients": rows}
+    return {"intercept": one_or_list(intercepts), "coefficients": rows}

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from adatap.formats.ising.arrays import from_matrix
 from adatap.formats.ising.problem import IsingProblem, from_terms
 from adatap.model import Model
 
@@ -50,9 +51,7 @@ def _from_model(model: Model) -> IsingProblem:
         )
     size = model.n_variables
     matrix = sparse.coo_array((size, size) if model.couplings is None else model.couplings)
-    pairs, each = sparse.triu(matrix, k=1, format="coo"), np.arange(size)
-    columns = np.r_[each, pairs.row], np.r_[each, pairs.col], np.r_[model.fields, pairs.data]
-    return from_terms(range(size), "spin", np.column_stack(columns), matrix.trace() / 2)
+    return from_matrix(matrix, model.fields, "spin", name="Model", base=0)
 
 
 def _dimod() -> Any:

@@ -1,7 +1,6 @@
 """The posterior of a difference or a ratio of mean responses that are averaged over rows."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +11,15 @@ from adatap.formulas import classes
 from adatap.formulas.design import Groups, Rows
 from adatap.formulas.problem import Problem
 from adatap.formulas.scenario import Scenario, check_tail, mean_response
-from adatap.formulas.table import Table, listing
+from adatap.formulas.table import Table
 from adatap.learning.mixed.estimates import of_points
 from adatap.learning.mixed.posterior import Draws, Estimates, HierarchyPosterior
 from adatap.likelihoods.predictive import tail_probability
 from adatap.numerics.arrays import Array
+from adatap.numerics.counts import check_count
 from adatap.numerics.matrices.grouped import ABSENT, NEW, Effects, Grouped
 from adatap.numerics.seeds import Seed, generator
+from adatap.numerics.text import listing
 
 Setting = Mapping[str, object]  # values of columns, in place of the rows' own
 KINDS = ("difference", "ratio", "link")
@@ -59,8 +60,7 @@ def compare(
     tail_probability(options.level)
     if options.kind not in KINDS:
         raise ValueError(f"kind must be one of {listing(KINDS)}, but it is {options.kind!r}")
-    if not isinstance(options.draws, Integral) or options.draws < 2:
-        raise ValueError(f"draws must be a whole number above 1, but it is {options.draws!r}")
+    check_count(options.draws, "draws", 2)
     weights = problem.design.weights if options.data is None else np.ones(len(scenario.table))
     strata, shares = _strata(scenario, options.by, weights)
     shares = csr_array(shares.multiply(1 / np.asarray(comparison.step)))
@@ -69,9 +69,8 @@ def compare(
         for k, own in enumerate(comparison.settings)
     ]
     pairs, link = list(comparison.pairs.values()), options.kind == "link"
-    linear = link or (
-        options.kind == "difference" and posterior.likelihood.target_link == "identity"
-    )
+    identity = posterior.likelihood.target_link == "identity"
+    linear = link or (identity and options.kind == "difference")
     changes = [_mean_change(rows[a], rows[b], shares) for a, b in pairs] if linear else [None]
     if None in changes:
         batches = draw_batches(posterior, options.draws, options.seed, len(weights))
@@ -159,12 +158,8 @@ def responses(problem: Problem, rows: Rows, draws: Draws, link: bool) -> Array:
     width = count * len(problem.contrasts)  # the draws of each class in turn
     latent = rows.matrix.fixed @ draws.coefficients.T.reshape(-1, width) + rows.offsets[:, None]
     variance: Array | float = 0.0
-    parts = (
-        rows.matrix.terms,
-        draws.effects,
-        problem.covariances,
-        problem.divided(draws.hyperparameters),
-    )
+    hyperparameters = problem.divided(draws.hyperparameters)
+    parts = rows.matrix.terms, draws.effects, problem.covariances, hyperparameters
     for term, effects, covariance, scales in zip(*parts, strict=False):
         if (seen := term.levels >= 0).any():
             each = effects.transpose(1, 2, 0).reshape(term.n_levels, term.width, width)

@@ -40,9 +40,8 @@ class Basis(NamedTuple):
         if not count:
             return cls(np.eye(0), np.zeros(0), np.zeros(0, dtype=bool), {})
         # The triangular factor has the columns' inner products, in few rows.
-        root = qr(matrix * np.sqrt(weights / weights.sum())[:, None], mode="raw", overwrite_a=True)[
-            1
-        ]
+        gains = np.sqrt(weights / weights.sum())[:, None]
+        _, root = qr(matrix * gains, mode="raw", overwrite_a=True)
         norms = np.linalg.norm(root, axis=0)
         norms[norms == 0] = 1
         root /= norms

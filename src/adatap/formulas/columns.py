@@ -14,8 +14,9 @@ from formulaic.transforms import C
 from adatap.formulas.expressions import Expression
 from adatap.formulas.functions import Coded
 from adatap.formulas.syntax import Term, columns_of
-from adatap.formulas.table import Levels, Table, listing
+from adatap.formulas.table import Levels, Table
 from adatap.numerics.arrays import Array
+from adatap.numerics.text import listing
 
 INTERCEPT = "Intercept"
 MOST_COLUMNS, MOST_CELLS = 5000, 250_000_000  # of a dense design: 2 GB, which is copied twice

@@ -53,11 +53,8 @@ def marginal_effect(
     design = problem.design
     _require_input(design, column)
     fitted = design.table.columns[column]
-    if (
-        isinstance(fitted, pd.Categorical)
-        or design.is_stepwise(column)
-        or np.isin(fitted, (0, 1)).all()
-    ):
+    stepwise = isinstance(fitted, pd.Categorical) or design.is_stepwise(column)
+    if stepwise or np.isin(fitted, (0, 1)).all():
         scenario = _scenario(design, options, [column], [column])
         comparison = _between_levels(design, column, every_pair=False)
     else:

@@ -19,10 +19,8 @@ class Covariance(NamedTuple):
     def matrices(self, values: Array) -> Array:
         """One for each row of a grouping factor's deviations and correlations."""
         size = len(self.change)
-        deviations, matrices = (
-            np.empty((len(values), size)),
-            np.tile(np.eye(size), (len(values), 1, 1)),
-        )
+        deviations = np.empty((len(values), size))
+        matrices = np.tile(np.eye(size), (len(values), 1, 1))
         for columns, (i, j), scales, correlations in self._places():
             deviations[:, columns] = values[:, scales]
             matrices[:, i, j] = matrices[:, j, i] = values[:, correlations]
@@ -45,10 +43,6 @@ class Covariance(NamedTuple):
         for block in self.blocks:
             middle, pairs = start + block.size, np.array(block.pairs)
             end = middle + pairs.shape[1]
-            yield (
-                column + np.arange(block.size),
-                column + pairs,
-                slice(start, middle),
-                slice(middle, end),
-            )
+            columns = column + np.arange(block.size)
+            yield columns, column + pairs, slice(start, middle), slice(middle, end)
             column, start = column + block.size, end

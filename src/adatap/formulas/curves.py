@@ -11,10 +11,11 @@ from adatap.formulas.predictions import predict
 from adatap.formulas.problem import Problem
 from adatap.formulas.scenario import Scenario
 from adatap.formulas.syntax import Smooth, columns_of
-from adatap.formulas.table import Levels, listing, suggestion
+from adatap.formulas.table import Levels, suggestion
 from adatap.learning.mixed.posterior import Estimates, HierarchyPosterior
 from adatap.numerics.arrays import Array
 from adatap.numerics.matrices.grouped import Grouped
+from adatap.numerics.text import listing
 
 _POINTS = 200  # of a curve: two to each interval of the finest spline
 _MOST_LEVELS, _MOST_CURVES = 25, 6  # that one figure can show

@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from adatap.estimators.columns import ColumnMoments
 from adatap.formulas.columns import Columns
-from adatap.formulas.groups import Grouping, Spline
+from adatap.formulas.groups import Grouping, Spline, position_of
 from adatap.formulas.response import Outcome
 from adatap.formulas.syntax import Group, columns_of, parse
-from adatap.formulas.table import Table, as_frame, listing, suggestion
+from adatap.formulas.table import Table, as_frame
 from adatap.numerics.arrays import Array, real_array
 from adatap.numerics.matrices.grouped import ABSENT, NEW, Grouped
+from adatap.numerics.text import listing
 
 Groups = str | Mapping[str, str] | None
 CHOICES = {"own": None, "new": NEW, "population": ABSENT}
@@ -43,9 +45,8 @@ class Design:
         self.text, self.formula = formula, (parsed := parse(formula, list(frame), named))
         random = [term for group in parsed.groups for term in (*group.terms, group.factors)]
         self.inputs = columns_of(*parsed.fixed, *random, parsed.offsets)
-        table = Table.of(
-            frame, dict.fromkeys(columns_of(parsed.left.arguments) + self.inputs + named)
-        )
+        read = columns_of(parsed.left.arguments) + self.inputs + named
+        table = Table.of(frame, dict.fromkeys(read))
         mentioned = {*parsed.mentioned, *named}
         self.data = frame[[name for name in frame if name in mentioned]].copy()
         self.notes: list[str] = []
@@ -77,15 +78,14 @@ class Design:
     @property
     def deviations(self) -> Array:
         """Of the coefficients' columns."""
-        shares, columns = self.weights / self.weights.sum(), self.fixed.fitted
-        return np.sqrt(shares @ (columns - shares @ columns) ** 2)
+        return ColumnMoments.of(self.fixed.fitted, self.weights).deviation
 
     def levels(self, groups: Groups) -> list[int | None]:
         """For each grouping factor, the one level that `groups` puts every row at, or None."""
         names = [term.name for term in self.groupings]
         chosen = groups if isinstance(groups, Mapping) else dict.fromkeys(names, groups or "own")
-        for name in chosen.keys() - names:
-            raise ValueError(f"the model has no group {name!r}. {suggestion(name, names)}")
+        for name in chosen:
+            position_of(name, self.groupings)
         for choice in chosen.values():
             if not isinstance(choice, str) or choice not in CHOICES:
                 raise ValueError(
@@ -129,9 +129,7 @@ class Design:
     def _complete(self, table: Table) -> Array:
         gaps, left = table.gaps(), self.formula.left
         if left.form == "interval":  # one empty end is open, and only two are a missing value
-            ends = [np.zeros(len(table), dtype=bool)] * 2
-            for k, end in enumerate(left.arguments):
-                ends[k] = np.any([ends[k], *(gaps[x] for x in end.columns if x in gaps)], axis=0)
+            ends = [table.lacks(end.columns) for end in left.arguments]
             bounds = set(columns_of(left.arguments)) - set(self.inputs)
             gaps = {name: gap for name, gap in gaps.items() if name not in bounds}
             gaps |= {left.name: both} if (both := ends[0] & ends[1]).any() else {}
@@ -140,15 +138,21 @@ class Design:
                     f"An empty end of {left.name} is taken as open, in {count:,} row(s)."
                 )
         self.missing = {name: int(gap.sum()) for name, gap in gaps.items()}
-        complete = ~np.any([np.zeros(len(table), dtype=bool), *gaps.values()], axis=0)
-        if not complete.any():
-            raise ValueError(f"every row has a missing value: {missing_values(gaps)}")
+        complete = complete_rows(gaps, len(table))
         if gaps:
             self.notes.append(
                 f"Dropped {np.sum(~complete):,} of {len(table):,} rows for missing values: "
                 f"{missing_values(gaps)}."
             )
         return complete
+
+
+def complete_rows(gaps: Mapping[str, Array], size: int) -> Array:
+    """Which rows are in none of the gaps. Some must be."""
+    complete = ~np.any([np.zeros(size, dtype=bool), *gaps.values()], axis=0)
+    if not complete.any():
+        raise ValueError(f"every row has a missing value: {missing_values(gaps)}")
+    return complete
 
 
 def missing_values(gaps: Mapping[str, Array]) -> str:

@@ -11,8 +11,9 @@ from formulaic.transforms.contrasts import Contrasts, ContrastsRegistry
 from numpy.typing import ArrayLike
 from scipy import special
 
-from adatap.formulas.table import Levels, Values, listing, whole
+from adatap.formulas.table import Levels, Values, whole
 from adatap.numerics.arrays import Array
+from adatap.numerics.text import listing
 
 State = dict[str, Any]  # what a function keeps from the fitted rows, to apply to new ones
 MOST_BASIS = 100  # columns of one polynomial or spline: more are a mistake, and fill the memory
@@ -126,11 +127,9 @@ def _cubic(spline: Callable[..., object], state: State, x: ArrayLike, df: int) -
     return spline(numbers(x), basis_size(df, "df", 2), constraints="center", _state=state)
 
 
-_OF_ONE_NUMBER = ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sign", "floor")
+_FROM_NUMPY = "log2 log10 log1p exp expm1 sqrt abs sign floor sin cos tan tanh"
 FUNCTIONS: dict[str, Callable[..., object]] = {
-    **{
-        name: _numeric(getattr(np, name)) for name in (*_OF_ONE_NUMBER, "sin", "cos", "tan", "tanh")
-    },
+    **{name: _numeric(getattr(np, name)) for name in _FROM_NUMPY.split()},
     "log": _log,
     "logit": _numeric(special.logit),
     "ceiling": _numeric(np.ceil),

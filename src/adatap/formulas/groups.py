@@ -11,9 +11,10 @@ from scipy.interpolate import BSpline
 from adatap.formulas.columns import INTERCEPT, Columns
 from adatap.formulas.functions import basis_size
 from adatap.formulas.syntax import Group, Smooth, columns_of
-from adatap.formulas.table import Levels, Table, listing, whole
+from adatap.formulas.table import Levels, Table, suggestion, whole
 from adatap.numerics.arrays import Array
 from adatap.numerics.matrices.grouped import ABSENT, NEW, Effects
+from adatap.numerics.text import listing
 
 MOST_SLOPES = 12  # columns of one group. Correlated, they have 78 hyperparameters
 _SPLINES = 20  # follow about five bends, and the penalty removes those that are not needed
@@ -149,3 +150,10 @@ class Spline:
         if self._by:
             columns *= self._by.numbers(table)[:, None]
         return Effects(np.zeros(len(x), dtype=int), 1, columns)
+
+
+def position_of(name: str, terms: Sequence[Grouping | Spline]) -> int:
+    """Of the term with this name, which there must be."""
+    if name not in (names := [term.name for term in terms]):
+        raise ValueError(f"the model has no group {name!r}. {suggestion(name, names)}")
+    return names.index(name)

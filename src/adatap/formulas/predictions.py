@@ -11,12 +11,13 @@ from adatap.formulas.design import Design, Groups, Rows
 from adatap.formulas.problem import Problem
 from adatap.formulas.scenario import Scenario, check_tail, mean_response, warn
 from adatap.formulas.syntax import columns_of
-from adatap.formulas.table import Table, listing
+from adatap.formulas.table import Table
 from adatap.learning.mixed.posterior import Estimates, HierarchyPosterior
 from adatap.likelihoods import Gaussian, Likelihood
 from adatap.likelihoods.latent import LatentLaw
 from adatap.likelihoods.predictive import tail_probability
 from adatap.numerics.arrays import Array
+from adatap.numerics.text import listing
 
 KINDS = ("mean", "observation", "link", "probabilities")
 _PARTS = 200_000  # Gaussians at a time, one for each row and node; their quadrature takes 100 MB
@@ -56,9 +57,8 @@ def predict(
         elif kind == "probabilities":
             parts.append(_probabilities(posterior.latent(*some), posterior.likelihood, values))
         elif kind == "observation":
-            parts.append(
-                _observation(problem, posterior, some, None if sizes is None else sizes[own], level)
-            )
+            their_sizes = None if sizes is None else sizes[own]
+            parts.append(_observation(problem, posterior, some, their_sizes, level))
         else:
             parts.append(_mean(posterior, some, level, kind == "link"))
     found, result = np.hstack(parts), np.full((len(scenario.frame), len(columns)), np.nan)
@@ -91,9 +91,8 @@ def _mean(posterior: HierarchyPosterior, rows: Rows, level: float, link: bool) -
         )
         with np.errstate(over="ignore"):
             mean = np.exp(once)
-            return np.array(
-                [mean, mean * np.sqrt(np.abs(np.expm1(twice - 2 * once))), *np.exp(ends)]
-            )
+            std = mean * np.sqrt(np.abs(np.expm1(twice - 2 * once)))
+            return np.array([mean, std, *np.exp(ends)])
     values = latent.means + np.sqrt(latent.variances) * _NODES
     for parts, law in (laws := latent.by_likelihood(likelihood)):
         values[:, parts] = mean_response(law, values[:, parts])
@@ -116,10 +115,9 @@ def _ends_of_parts(latent: LatentLaw, values: Array, level: float) -> Array:
 
 def _sizes(design: Design, scenario: Scenario) -> Array | None:
     """The trials or the standard error of each new row, where the left side has them."""
-    _, form, arguments = design.formula.left
-    if form in ("", "interval"):
+    form, needed = design.formula.left.form, design.formula.left.sizes
+    if not needed:
         return None
-    needed = arguments if form == "cbind" else arguments[1:]
     for name in (name for name in columns_of(needed) if name not in scenario.frame):
         what = "standard error" if form == "se" else "number of trials"
         raise ValueError(f"a new observation needs its {what}, but data has no column {name!r}")
@@ -151,9 +149,8 @@ def _observation(
 def _classes(problem: Problem) -> tuple[Array, pd.Index]:
     """The targets that a row can have, and their labels."""
     likelihood, labels = problem.response.likelihood, problem.response.labels
-    values = (
-        np.array([-1.0, 1.0]) if likelihood.target_kind == "labels" else likelihood.target_levels
-    )
+    binary = likelihood.target_kind == "labels"
+    values = np.array([-1.0, 1.0]) if binary else likelihood.target_levels
     if values is None:
         raise ValueError("kind='probabilities' is for labels and ordered levels: use kind='mean'")
     return values, pd.Index(values) if labels is None else labels

@@ -6,10 +6,10 @@ import numpy as np
 
 from adatap.estimators.checks.findings import ModelCheck
 from adatap.formulas.problem import Problem
-from adatap.formulas.table import listing
 from adatap.formulas.tables import summary
 from adatap.learning.mixed.posterior import HierarchyPosterior
 from adatap.likelihoods import Likelihood
+from adatap.numerics.text import listing
 
 _WIDTH = 100
 CENTRED = "A centred prior is on the value at the other columns' means."
@@ -28,13 +28,10 @@ def described(
     model = likelihood if isinstance(likelihood, str) else repr(likelihood)
     if problem.classes is not None:
         model += f", of {listing(problem.classes)}"
+    elif labels is not None and problem.response.likelihood.target_kind == "labels":
+        model += f", of {listing(labels[1:])} against {listing(labels[:1])}"
     elif labels is not None:
-        binary = problem.response.likelihood.target_kind == "labels"
-        model += (
-            f", of {listing(labels[1:])} against {listing(labels[:1])}"
-            if binary
-            else f", of {' < '.join(map(str, labels))}"
-        )
+        model += f", of {' < '.join(map(str, labels))}"
     sizes = [f"{len(design.table):,} rows"]
     sizes += [f"{term.fitted.n_levels:,} levels of {term.name}" for term in design.groupings]
     head = [
@@ -67,9 +64,8 @@ def _table(problem: Problem, posterior: HierarchyPosterior) -> str:
         rows.append([name, *rounded(list(values)), problem.priors[name]])
     if problem.prior.has_exact_zeros:
         chances = [f"{chance:.2f}" for chance in posterior.inclusion_probability]
-        for row, cell in zip(
-            rows, ["nonzero", *chances, *[""] * len(problem.scale_names)], strict=True
-        ):
+        cells = ["nonzero", *chances, *[""] * len(problem.scale_names)]
+        for row, cell in zip(rows, cells, strict=True):
             row.insert(-1, cell)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(

@@ -54,9 +54,8 @@ class Priors:
         """The prior of all the coefficients of `basis`."""
         centre, deviation = response.scale
         means, widths = basis.constant * centre, _REACH * deviation / basis.sizes
-        for name, own, mean, width, moved in zip(
-            names, given, means, widths, basis.moved, strict=True
-        ):
+        each = zip(names, given, means, widths, basis.moved, strict=True)
+        for name, own, mean, width, moved in each:
             default = f"normal({mean:z.4g}, {width:.3g}){', centred' if moved else ''}"
             self.shown[name] = repr(own) if own else default
         if not any(given):
@@ -101,10 +100,8 @@ class Priors:
         for name in response.learned:
             if name in response.likelihood.unit_powers:
                 law, typical = self._scale(SIGMA), response.scale.deviation
-                learned[name], self.shown[SIGMA] = (
-                    ScalePrior(typical, law),
-                    _described(typical, law),
-                )
+                learned[name] = ScalePrior(typical, law)
+                self.shown[SIGMA] = _described(typical, law)
             else:
                 start = f"{np.mean(response.likelihood.get_params()[name]):.3g}"
                 kind = response.likelihood.learnable[name]

@@ -8,12 +8,13 @@ from adatap.formulas.basis import Basis
 from adatap.formulas.covariance import Covariance
 from adatap.formulas.design import Design, Rows
 from adatap.formulas.priors import SIGMA, Priors
-from adatap.formulas.table import listing, spelled
+from adatap.formulas.table import spelled
 from adatap.learning.mixed.objective import Hierarchy
 from adatap.learning.mixed.posterior import contrasts
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array
 from adatap.numerics.matrices.grouped import Grouped
+from adatap.numerics.text import listing
 from adatap.priors import Prior
 
 
@@ -33,20 +34,14 @@ class Problem:
     def __init__(
         self, design: Design, likelihood: str | Likelihood, priors: Mapping[str, object] | None
     ) -> None:
-        self.design, names, weights, chosen = (
-            design,
-            design.fixed.names,
-            design.weights,
-            Priors(priors),
-        )
+        self.design = design
+        names, weights, chosen = design.fixed.names, design.weights, Priors(priors)
         given = chosen.of_coefficients(names)
         held = np.array([own is not None for own in given], dtype=bool)
         self.basis = Basis.of(design.fixed, weights, held)
         offsets, centred = design.fitted.offsets, bool(self.basis.constant.any())
-        self.response = response = design.outcome.under(
-            likelihood, weights, offsets, centred=centred
-        )
-        self.prior = chosen.joined(names, given, self.basis, response)
+        response = design.outcome.under(likelihood, weights, offsets, centred=centred)
+        self.response, self.prior = response, chosen.joined(names, given, self.basis, response)
         self.covariances = [chosen.of_term(term, response, weights) for term in design.terms]
         learned, own_names = chosen.of_likelihood(response)
         chosen.require_all_used()

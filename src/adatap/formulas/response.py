@@ -9,11 +9,12 @@ from adatap.estimators.choice import candidates_for
 from adatap.estimators.factors import factor_named, resolve_factor
 from adatap.formulas.functions import numbers
 from adatap.formulas.syntax import Left
-from adatap.formulas.table import Levels, Table, Values, listing, whole
+from adatap.formulas.table import Levels, Table, Values, whole
 from adatap.likelihoods import Gaussian, Likelihood
 from adatap.likelihoods.summary import LatentScale, TargetSummary
 from adatap.numerics.arrays import Array
 from adatap.numerics.errors import RowError
+from adatap.numerics.text import listing
 
 # For each form of left side, the names that it accepts and what they mean there.
 _TRIALS = {"binomial": "binomial", "logistic": "binomial"}
@@ -121,12 +122,8 @@ class Outcome:
         form, table = self._left.form, self._table
         first, second = (x.numbers(table, finite=form != "interval") for x in self._left.arguments)
         if form == "interval":  # an empty cell leaves that end open
-            first, second = (
-                np.where(_is_empty(table, own.columns), end, values)
-                for own, values, end in zip(
-                    self._left.arguments, (first, second), (-np.inf, np.inf), strict=True
-                )
-            )
+            no_low, no_high = (table.lacks(own.columns) for own in self._left.arguments)
+            first, second = np.where(no_low, -np.inf, first), np.where(no_high, np.inf, second)
         if form == "se" and second.min() <= 0:
             row = second.argmin()
             raise ValueError(
@@ -173,10 +170,6 @@ class Outcome:
         return numbers(levels.codes), levels.labels
 
 
-def _is_empty(table: Table, columns: list[str]) -> Array:
-    return np.any([pd.isna(table.columns[name]) for name in columns], axis=0)
-
-
 def _order(name: str) -> str:
     return f"If they have an order, write ordered({name}, levels=c('low', 'middle', 'high'))"
 
@@ -196,13 +189,10 @@ def _classes(values: Values, name: str) -> tuple[Array, pd.Index]:
 def _signs(values: Values, name: str) -> tuple[Array, pd.Index]:
     levels = Levels(values)
     labels, codes = levels.labels, levels.codes
-    if len(labels) == 1 and not isinstance(values, pd.Categorical) and labels[0] in (0, 1):
+    numeric = not isinstance(values, pd.Categorical)
+    if numeric and len(labels) == 1 and labels[0] in (0, 1):
         labels, codes = pd.Index([0, 1]), values.astype(int)
-    if (
-        len(labels) > 2
-        and not isinstance(values, pd.Categorical)
-        and 0 <= min(labels) < max(labels) <= 1
-    ):
+    if numeric and len(labels) > 2 and 0 <= min(labels) < max(labels) <= 1:
         raise ValueError(
             f"{name} holds proportions, which need their numbers of trials: write "
             "cbind(successes, failures) or successes | trials(n) on the left, and not as weights"

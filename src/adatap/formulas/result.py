@@ -1,7 +1,6 @@
 """`Regression`: a fitted formula, read as tables."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import NamedTuple
 
 import pandas as pd
@@ -12,14 +11,14 @@ from adatap.estimators.checks.model import check_fit
 from adatap.formulas import contrasts, predictions, tables
 from adatap.formulas.averages import Options
 from adatap.formulas.design import Groups
-from adatap.formulas.groups import Grouping, Spline
+from adatap.formulas.groups import position_of
 from adatap.formulas.printing import described
 from adatap.formulas.problem import Problem
-from adatap.formulas.table import suggestion
 from adatap.inference.loo.scores import LeaveOneOut
 from adatap.inference.trust.verdict import Diagnosis
 from adatap.learning.mixed.posterior import HierarchyPosterior
 from adatap.likelihoods import Likelihood
+from adatap.numerics.counts import check_count
 from adatap.numerics.matrices.dense import Dense
 from adatap.numerics.seeds import Seed
 
@@ -67,7 +66,7 @@ class Regression:
 
     def effects(self, group: str, level: float = 0.95) -> pd.DataFrame:
         """Each level's departure from the coefficients; with slopes, by level and column."""
-        index = _position(group, self._problem.design.terms)
+        index = position_of(group, self._problem.design.terms)
         return tables.effects(self._problem, self._posterior, index, level)
 
     def predict(
@@ -137,8 +136,7 @@ class Regression:
 
     def sample(self, n: int = 4000, *, effects: bool = False, seed: Seed = 0) -> pd.DataFrame:
         """Joint draws, with a column for each row of the summary, and if asked for each effect."""
-        if not isinstance(n, Integral) or n < 1:
-            raise ValueError(f"n must be a positive integer, but it is {n!r}")
+        check_count(n, "n")
         return tables.sample(self._problem, self._posterior, n, effects, seed)
 
     @property
@@ -149,7 +147,7 @@ class Regression:
     def loo_by(self, group: str) -> LeaveOneOut:
         """How well each fitted row is predicted without any row of its level of `group`."""
         groupings = self._problem.design.groupings
-        return self._posterior.loo_by(groupings[_position(group, groupings)].fitted.levels)
+        return self._posterior.loo_by(groupings[position_of(group, groupings)].fitted.levels)
 
     @property
     def inclusion_probability(self) -> pd.Series:
@@ -187,9 +185,3 @@ class Regression:
 
     def __repr__(self) -> str:
         return f"<Regression: {self.call.formula}, {self.n_rows:,} rows>"
-
-
-def _position(name: str, terms: Sequence[Grouping | Spline]) -> int:
-    if name not in (names := [term.name for term in terms]):
-        raise ValueError(f"the model has no group {name!r}. {suggestion(name, names)}")
-    return names.index(name)

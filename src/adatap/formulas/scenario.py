@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from adatap.formulas.design import Design, Groups, Rows, missing_values
+from adatap.formulas.design import Design, Groups, Rows, complete_rows, missing_values
 from adatap.formulas.problem import Problem
-from adatap.formulas.table import Table, as_frame, listing
+from adatap.formulas.table import Table, as_frame
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array
 from adatap.numerics.matrices.grouped import NEW
+from adatap.numerics.text import listing
 
 _WILD = 10  # a std over its interval's upper end. A known deviation would have to be 2.8 for that
 
@@ -37,9 +38,7 @@ class Scenario(NamedTuple):
         frame = design.data.iloc[design.kept] if data is None else as_frame(data)
         table = design.read(frame, levels, apart)
         gaps = table.gaps()
-        complete = ~np.any([np.zeros(len(table), dtype=bool), *gaps.values()], axis=0)
-        if not complete.any():
-            raise ValueError(f"every row has a missing value: {missing_values(gaps)}")
+        complete = complete_rows(gaps, len(table))
         if gaps:
             warn(
                 f"{np.sum(~complete):,} row(s) with missing values get no prediction: "

@@ -48,6 +48,12 @@ class Left(NamedTuple):
     form: str
     arguments: list[Expression]
 
+    @property
+    def sizes(self) -> list[Expression]:
+        """Those whose sum is a row's number of trials, or its standard error."""
+        given = self.arguments
+        return {"cbind": given, "trials": given[1:], "se": given[1:]}.get(self.form, [])
+
 
 @dataclass(frozen=True)
 class Formula:

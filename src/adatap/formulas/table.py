@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from adatap.numerics.arrays import Array
+from adatap.numerics.text import listing
 
 Values: TypeAlias = Array | pd.Categorical  # numbers or booleans, or else categories
 LINE = "line"
@@ -31,12 +32,6 @@ def as_frame(data: object) -> pd.DataFrame:
     if not len(data):
         raise ValueError("data has no rows")
     return data if all(isinstance(name, str) for name in data) else data.rename(columns=str)
-
-
-def listing(names: Iterable[object], most: int = 8) -> str:
-    """The first few, quoted if they are text."""
-    shown = [repr(str(name)) if isinstance(name, str) else str(name) for name in names]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if shown[most:] else "")
 
 
 def spelled(label: object) -> str:
@@ -89,6 +84,11 @@ class Table:
     def gaps(self) -> dict[str, Array]:
         """For each column that misses a value, where it does."""
         return {name: gap for name, own in self.columns.items() if (gap := pd.isna(own)).any()}
+
+    def lacks(self, names: Iterable[str]) -> Array:
+        """For each row, whether it misses a value in any of these columns."""
+        gaps = (pd.isna(self.columns[name]) for name in names)
+        return np.any([np.zeros(len(self), dtype=bool), *gaps], axis=0)
 
     def require_ordinary_sizes(self) -> None:
         """Refuse a column whose products and squares would leave floating point."""

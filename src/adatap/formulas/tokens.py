@@ -42,9 +42,8 @@ def atoms_of(tokens: Tokens) -> Iterator[Tokens]:
     start = 0
     while start < len(tokens):
         call = is_name(tokens[start]) and tokens[start + 1 : start + 2] == ("(",)
-        end = (
-            _closing(tokens, start + call) + 1 if call or tokens[start] in ("(", "{") else start + 1
-        )
+        opens = call or tokens[start] in ("(", "{")
+        end = 1 + (_closing(tokens, start + call) if opens else start)
         atom = tokens[start:end]
         if atom[0] == "{":
             atom = ("I", "(", *atom[1:-1], ")")
@@ -119,9 +118,6 @@ def _work(node: Any) -> float:
     left, right = map(_work, node.args)
     if node.operator.symbol in ("^", "**"):
         power = str(getattr(node.args[1], "token", ""))
-        return (
-            total + min(max(left, 2), MOST_TERMS) ** min(float(power), 20)
-            if power.isdecimal()
-            else total
-        )
+        base = min(max(left, 2), MOST_TERMS)
+        return total + base ** min(float(power), 20) if power.isdecimal() else total
     return total + left * right + (left + right) * (node.operator.symbol != ":")

@@ -11,6 +11,7 @@ from adatap.formulas.result import Regression
 from adatap.inference.blocks import as_shown
 from adatap.inference.layers.solver import LayeredPosterior
 from adatap.inference.posterior import Posterior
+from adatap.likelihoods.predictive import tail_probability
 from adatap.model import KernelModel
 from adatap.numerics.arrays import Array
 from adatap.numerics.counts import check_count
@@ -32,8 +33,7 @@ def coefficients(
     Past `max_features`, it keeps those that lie the most standard deviations from zero. With
     `standardize` the values are per standard deviation of the column, not per unit.
     """
-    if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, but it is {level!r}")
+    tail_probability(level)
     tables, posterior = _tables(fit, level), next(iter(posteriors_of(fit).values()))
     strength = np.max([(t["mean"].abs() / t["std"]).fillna(0) for t in tables], axis=0)
     shown = _strongest(strength, max_features)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from adatap.plots.shared import AS_TEXT, axes_or_new, groups_of, label
+from adatap.plots.shared import add_legend, axes_or_new, groups_of, label
 
 _MOST_SETS = 10  # as many as there are colours
 
@@ -32,13 +32,10 @@ def credible_sets(fit: Any, ax: Axes | None = None, *, level: float = 0.95) -> A
         ax.vlines(columns, 0, heights, color=f"C{colour}", linewidth=1)
         handles += ax.plot(columns, heights, "o", color=f"C{colour}", markersize=5.5)
         more = f" or {len(columns) - 1} more" * (len(columns) > 1)
-        labels.append(
-            f"{label(classes[k])}: " * bool(classes[k]) + f"{name}{more}, {probability:.2f}"
-        )
+        group = f"{label(classes[k])}: " * bool(classes[k])
+        labels.append(f"{group}{name}{more}, {probability:.2f}")
     if handles:
-        legend = ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-        for text in legend.get_texts():
-            text.set(**AS_TEXT)
+        add_legend(ax, handles, labels)
     cut = f": the first {_MOST_SETS} of {len(sets):,}" if len(sets) > _MOST_SETS else ""
     ax.set_title(f"{100 * level:g}% credible sets{cut if sets else ': none'}")
     ax.set(xlabel="Position of the column", ylabel="Probability of not being zero")

@@ -13,6 +13,7 @@ from adatap.inference.blocks import BlockPosterior, as_solved
 from adatap.inference.layers.solver import with_rows
 from adatap.inference.posterior import Posterior
 from adatap.numerics.arrays import Array
+from adatap.numerics.text import printable
 
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 GUIDE: dict[str, Any] = {"color": "0.45", "linewidth": 0.9, "linestyle": "--", "zorder": 1.5}
@@ -35,10 +36,9 @@ def posteriors_of(fit: Any) -> dict[str, Posterior]:
             "fit must be a Posterior, a Regression or a fitted adatap estimator (of a pipeline, "
             f"the last step), but this {type(fit).__name__} has no posterior_"
         )
-    names = [str(name) for name in fit.classes_]
-    if getattr(fit, "multi_class", None) == "one_vs_one":
-        names = [f"{b} against {a}" for i, a in enumerate(names) for b in names[i + 1 :]]
-    return dict(zip(names, found, strict=True))
+    if not hasattr(fit, "classes_"):
+        raise ValueError("fit has several outputs: draw one of them, such as fit.posterior_[0]")
+    return dict(zip(map(str, getattr(fit, "_fit_names", fit.classes_)), found, strict=True))
 
 
 def groups_of(fit: Any) -> list[str]:
@@ -67,18 +67,23 @@ def with_legend(
     ax: Axes, handles: Sequence[Artist | Container], names: list[str], title: str = ""
 ) -> Axes:
     if len(names) > 1:
-        labels = [label(name) for name in names]
-        legend = ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-        legend.set_title(label(title))
-        for text in (*legend.get_texts(), legend.get_title()):
-            text.set(**AS_TEXT)
+        add_legend(ax, handles, [label(name) for name in names], label(title))
     return ax
+
+
+def add_legend(
+    ax: Axes, handles: Sequence[Artist | Container], labels: list[str], title: str = ""
+) -> None:
+    """Beside the axes, where it hides nothing."""
+    legend = ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    legend.set_title(title)
+    for text in (*legend.get_texts(), legend.get_title()):
+        text.set(**AS_TEXT)
 
 
 def label(name: object) -> str:
     """A label with control characters spelled out, and a long one cut in the middle."""
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
-    half = _LONGEST_NAME // 2
+    text, half = printable(str(name)), _LONGEST_NAME // 2
     return text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[1 - half :]}"
 
 

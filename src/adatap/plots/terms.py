@@ -15,15 +15,7 @@ from adatap.formulas.curves import Axis, Curves
 from adatap.formulas.result import Regression
 from adatap.formulas.table import holds_dates, spelled, suggestion
 from adatap.numerics.arrays import Array
-from adatap.plots.shared import (
-    AS_TEXT,
-    GUIDE,
-    axes_or_new,
-    dodged,
-    label,
-    named_rows,
-    with_legend,
-)
+from adatap.plots.shared import AS_TEXT, GUIDE, axes_or_new, dodged, label, named_rows, with_legend
 
 MOST_NAMED = 40  # levels; more names would not fit on a page
 _MOST_DRAWN = 300  # levels, or marks of a rug; more would only overlap

@@ -12,12 +12,13 @@ import pandas as pd
 from adatap.cli.formula.frames import frame_of, numbers_spelled
 from adatap.cli.predictions import Predictor, booleans_as_numbers, usable_rows
 from adatap.formats.tables.encoding import ColumnEncoding
-from adatap.formats.tables.table import Table, find_name, levels, listing, tally
+from adatap.formats.tables.table import Table, find_name, levels, tally
 from adatap.formulas.design import CHOICES, Design, Groups
 from adatap.formulas.result import Regression
 from adatap.formulas.syntax import columns_of
 from adatap.formulas.table import Levels, holds_dates, spelled
 from adatap.numerics.arrays import Array
+from adatap.numerics.text import listing
 
 
 def formula_predictor(
@@ -25,8 +26,7 @@ def formula_predictor(
 ) -> Predictor:
     """`choices` are the values of --groups."""
     design, groups = fit._problem.design, _groups(fit._problem.design, choices)
-    _, form, arguments = design.formula.left
-    sizes = {"cbind": arguments, "trials": arguments[1:], "se": arguments[1:]}.get(form, [])
+    arguments, sizes = design.formula.left.arguments, design.formula.left.sizes
     names = design.needed(design.levels(groups)) + columns_of(sizes) * (kind == "observation")
     # The reader finds a table by a column's name, even if the prediction needs none.
     names = list(dict.fromkeys(names or design.inputs or columns_of(arguments)))

@@ -7,13 +7,13 @@ from difflib import get_close_matches
 from typing import Any
 
 from adatap import ConvergenceWarning, exact, solve
+from adatap.cli.options import as_options
 from adatap.formats.words import are_whole
 from adatap.inference.graphs.posterior import GraphPosterior
 from adatap.inference.graphs.solver import METHODS
 from adatap.model.graph import FactorGraph
 
-# The library's advice names its own arguments.
-_AS_OPTIONS = {
+_OPTIONS = {
     "Use solve,": "Use --method auto,",
     "method='auto'": "--method auto",
     "method='bethe'": "--method bethe",
@@ -66,7 +66,7 @@ def answer(
         "n_factors": len(graph.factors),
         "method": found.method,
         "converged": found.converged,
-        "diagnosis": verdict | {"remedy": _as_options(verdict["remedy"])},
+        "diagnosis": verdict | {"remedy": as_options(verdict["remedy"], _OPTIONS)},
         "log_partition": found.log_z,
         "names": graph.names,
         "state_names": graph.state_names,
@@ -84,10 +84,4 @@ def _solve(graph: FactorGraph, method: str, max_iter: int | None) -> GraphPoster
             warnings.simplefilter("ignore", ConvergenceWarning)  # the command words its own
             return exact(graph) if method == "exact" else solve(graph, method, max_iter=max_iter)
     except (ValueError, MemoryError) as error:
-        raise ValueError(_as_options(str(error))) from None
-
-
-def _as_options(advice: str) -> str:
-    for argument, option in _AS_OPTIONS.items():
-        advice = advice.replace(argument, option)
-    return advice
+        raise ValueError(as_options(str(error), _OPTIONS)) from None

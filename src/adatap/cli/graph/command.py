@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from adatap.cli.options import Encoding, Evidence, Json, NoEvidence, chosen_evidence
-from adatap.cli.status import NOT_CONVERGED, plain_warnings, tell
+from adatap.cli.status import end_unconverged, plain_warnings
 
 File = Annotated[Path, Argument(metavar="FILE", help="A UAI or BIF file, perhaps ending in .gz.")]
 Given = Annotated[
@@ -43,5 +42,4 @@ def graph(
     result["evidence_file"] = str(source) if source else None
     (print_json if as_json else print_answer)(result)
     if not result["converged"]:
-        tell("warning", "the iteration did not converge: do not rely on these results")
-        raise typer.Exit(NOT_CONVERGED)
+        end_unconverged("the iteration", "these results")

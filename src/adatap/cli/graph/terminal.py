@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from adatap.cli.status import printable
 from adatap.cli.terminal import print_facts
+from adatap.numerics.text import printable
 
 _BAR = 20
 _METHODS = {

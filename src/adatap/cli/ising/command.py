@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from adatap.cli.options import Decimal, Encoding, Evidence, Json, NoEvidence, chosen_evidence
-from adatap.cli.status import NOT_CONVERGED, plain_warnings, tell
+from adatap.cli.status import end_unconverged, plain_warnings
 
 File = Annotated[Path, Argument(metavar="FILE", help="UAI, COO, QUBO, i,j,w edges or a matrix.")]
 Beta = Annotated[float, Option(metavar="B", help="The inverse temperature; negative for max-cut.")]
@@ -59,5 +58,4 @@ def ising(
         result = answer(problem, beta, correlations, Effort(seed, starts, width, sweeps))
     (print_json if as_json else print_answer)(result)
     if not result["converged"]:
-        tell("warning", "the iteration did not converge: do not rely on these results")
-        raise typer.Exit(NOT_CONVERGED)
+        end_unconverged("the iteration", "these results")

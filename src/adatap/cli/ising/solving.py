@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adatap.cli.options import as_options
 from adatap.inference.enumeration import MOST_STATES, Exact, eliminated, exact
 from adatap.inference.graphs.exact import ELIMINATED, PairwiseSum
 from adatap.inference.graphs.order import MOST_ENTRIES
@@ -21,7 +22,7 @@ from adatap.numerics.arrays import Array
 _ENUMERATED = "Every state was summed, so the answer is exact."
 _CLEARLY = 3  # standard errors, beyond which chains that have not mixed still beat the mixture
 _PROMISING = 0.7  # of the mixing needed, which the default budget must promise at the pace so far
-_FLAGS = {"n_starts": "--starts", "max_sweeps": "--sweeps"}
+_OPTIONS = {"n_starts": "--starts", "max_sweeps": "--sweeps"}
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,7 @@ def solved(model: Model | None, correlations: bool, effort: Effort) -> Solved:
     if pairwise.order.entries <= MOST_ENTRIES and (pairwise.has_covariance or not correlations):
         return _exactly("elimination", eliminated(pairwise), ELIMINATED)
     result = _approximately(model, correlations, effort)
-    remedy = result.verdict.remedy
-    for name, flag in _FLAGS.items():
-        remedy = remedy.replace(name, flag)
+    remedy = as_options(result.verdict.remedy, _OPTIONS)
     return result._replace(verdict=replace(result.verdict, remedy=remedy))
 
 
@@ -85,10 +84,8 @@ def _approximately(model: Model, correlations: bool, effort: Effort) -> Solved:
             findings = [*samples._findings, finding]
             if not any(each.remedy for each in findings):
                 findings.insert(0, Finding("TAP failed its checks, so tempering took its place."))
-            converged = samples.converged or mixture.converged
-            return Solved(
-                "tempering", samples, log_z, samples.best, verdict_on(findings, ()), converged
-            )
+            verdict, converged = verdict_on(findings, ()), samples.converged or mixture.converged
+            return Solved("tempering", samples, log_z, samples.best, verdict, converged)
         remedy = "Raise max_sweeps, so that tempering can give the marginals."
     verdict = replace(verdict, remedy=verdict.remedy.replace(USE_SAMPLE, remedy))
     return result._replace(best=samples.best, verdict=verdict)

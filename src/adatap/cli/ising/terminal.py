@@ -3,8 +3,8 @@
 from itertools import combinations
 from typing import Any
 
-from adatap.cli.status import printable
 from adatap.cli.terminal import print_facts
+from adatap.numerics.text import printable
 
 
 def print_answer(result: dict[str, Any]) -> None:

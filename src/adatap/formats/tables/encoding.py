@@ -16,10 +16,10 @@ from adatap.formats.tables.table import (
     is_text,
     level_indices,
     levels,
-    listing,
     missing,
 )
 from adatap.numerics.arrays import Array
+from adatap.numerics.text import listing
 
 MAX_LEVELS = 10_000  # the fit factorises a matrix of this size, which takes 0.8 GB
 _SPARSE = 100  # features, from which a design that is nine tenths zeros is held sparsely

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from adatap.formats.tables.cells import MISSING, number
-from adatap.formats.tables.table import fold, is_text, level_indices, levels, listing
+from adatap.formats.tables.table import fold, is_text, level_indices, levels
 from adatap.numerics.arrays import Array
+from adatap.numerics.text import listing
 
 MOST_CLASSES = 1000
 MARKERS = MISSING - {"none"}  # beside mild and severe, none is a class

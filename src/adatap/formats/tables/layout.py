@@ -10,7 +10,8 @@ import pandas as pd
 from adatap.formats.tables.cells import are_row_names, number
 from adatap.formats.tables.request import Block, Columns, Request
 from adatap.formats.tables.rows import Reading, Row
-from adatap.formats.tables.table import fold, is_text, listing
+from adatap.formats.tables.table import fold, is_text
+from adatap.numerics.text import listing
 
 SEARCHED = 1000  # rows in which the header is sought
 _TOTAL_WORDS = (

@@ -13,7 +13,8 @@ from adatap.formats.tables.cells import number
 from adatap.formats.tables.frames import TEXT_OPTIONS, stored
 from adatap.formats.tables.request import Block, Cells, Request
 from adatap.formats.tables.rows import Row
-from adatap.formats.tables.table import drop_remedy, listing
+from adatap.formats.tables.table import drop_remedy
+from adatap.numerics.text import listing
 
 SUFFIXES = (".parquet", ".pq", ".parq")
 _UNNAMED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")  # stored by pandas and Dask

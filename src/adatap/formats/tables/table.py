@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from adatap.numerics.arrays import Array
+from adatap.numerics.text import listing
 
 
 @dataclass(frozen=True)
@@ -98,13 +99,6 @@ def find_name(name: str, names: Iterable[str]) -> str:
     if len(matches) > 1:
         raise ValueError(f"{name!r} could be any of {listing(matches)}; match the letter case")
     return matches[0]
-
-
-def listing(items: Iterable[object], limit: int = 12) -> str:
-    """Some items, short enough for a one-line message."""
-    texts = [repr(str(item)[:80]) for item in items]
-    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
-    return ", ".join(texts[:limit]) + rest
 
 
 def drop_remedy(name: str) -> str:

@@ -11,7 +11,8 @@ import numpy as np
 from adatap.formats.tables.layout import find_layout, observations
 from adatap.formats.tables.request import Block, Cells, Request
 from adatap.formats.tables.rows import Reading, Row
-from adatap.formats.tables.table import fold, listing
+from adatap.formats.tables.table import fold
+from adatap.numerics.text import listing
 
 
 class _Number(str):
