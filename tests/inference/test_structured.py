@@ -84,7 +84,7 @@ def test_the_verdict_sees_lost_modes():
 
 
 def test_refusals():
-    with pytest.raises(ValueError, match="width must be None or an integer"):
+    with pytest.raises(ValueError, match="width must be an integer of at least 0"):
         solve_states(Model(priors.Ising(), fields=[0.1, 0.2]), width=1.5)
     rows = {"design": np.eye(2), "targets": [1, 2], "likelihood": likelihoods.Gaussian()}
     with pytest.raises(ValueError, match="width needs two-valued variables with no design"):

@@ -17,7 +17,7 @@ from adatap.inference.loo.scores import LeaveOneOut
 from adatap.inference.scheme import Solution
 from adatap.inference.self_averaging.unpooled import operator_variances
 from adatap.inference.sphere import is_gaussian, is_on_sphere, radial_correction
-from adatap.inference.symbols import SoftOutputs, cavity_logs, implied_logs
+from adatap.inference.symbols import SoftOutputs, implied_logs
 from adatap.inference.trust.correction import Correction, correction
 from adatap.marginal import Marginal, NormalDensity
 from adatap.model import KernelModel, Model, Observations
@@ -26,6 +26,7 @@ from adatap.model.cluster_order import for_prediction
 from adatap.model.matrices import checked_new_rows
 from adatap.model.observations import checked_offsets
 from adatap.numerics.arrays import Array, read_only
+from adatap.numerics.counts import check_count
 from adatap.numerics.families import PAIRS
 from adatap.numerics.matrices import Dense, Matrix
 from adatap.numerics.matrices.shared import Shared
@@ -50,7 +51,7 @@ class Answer(SoftOutputs):
         self.mean, self.variance = read_only(solution.mean), read_only(solution.variance)
         self.cavity_field = read_only(solution.cavity_field)
         self.onsager = read_only(solution.onsager)
-        self.log_z = solution.log_z
+        self.log_z, self._soft = solution.log_z, solution.soft
         self.status, self.residual = outcome.status, outcome.residual
         self.history, self.safeguards = outcome.history, outcome.safeguards
 
@@ -131,12 +132,7 @@ class Answer(SoftOutputs):
     def _log_likelihoods(self) -> Array:
         if (beliefs := self._solution.beliefs) is not None:
             return implied_logs(self.model.prior, beliefs.values, beliefs.probabilities)
-        if (soft := self._solution.soft) is not None:
-            return soft.marginal
-        return cavity_logs(self.model.prior, self.cavity_field, self.onsager)
-
-    def _logs_for_bits(self) -> Array:
-        return self._solution.soft.for_bits if self._solution.soft else self._log_likelihoods()
+        return super()._log_likelihoods()
 
     def marginal(self, i: int) -> Marginal:
         """The non-Gaussian marginal of variable i (eq. 17), with `pdf` or `pmf`, `cdf`, `interval`.
@@ -149,14 +145,12 @@ class Answer(SoftOutputs):
                 "marginal is for rows of one latent value: with several classes, use mean, "
                 "variance and covariance()"
             )
-        self._check_variable(i)
+        check_variable(i, size)
+        moments = self.mean[i], self.variance[i]
         if (beliefs := self._solution.beliefs) is not None:
             values, mass = beliefs.values[:, i], beliefs.probabilities[:, i]
-            return Marginal(
-                self.mean[i], self.variance[i], atoms=(values[mass > 0], mass[mass > 0])
-            )
+            return Marginal(*moments, atoms=(values[mass > 0], mass[mass > 0]))
         if is_on_sphere(model):
-            moments = self.mean[i], self.variance[i]
             return Marginal(*moments, density=NormalDensity(*moments))
         index, field, onsager = np.array([i % size]), self.cavity_field[i], self.onsager[i]
         if isinstance(model, Model):
@@ -164,9 +158,6 @@ class Answer(SoftOutputs):
         rows = model._observations
         mean, variance = rows.offsets[i] - field / onsager, -1 / onsager
         return rows.factor.take(index, size).marginal(rows.targets[i], mean, variance)
-
-    def _check_variable(self, i: int) -> None:
-        check_variable(i, len(self.mean))
 
     def covariance(self) -> Array:
         """The N x N covariance from linear response (eq. 24), with `variance` on its diagonal."""
@@ -196,28 +187,20 @@ class Answer(SoftOutputs):
             design=design, diagonal=diagonal, offsets=offsets
         )
         kernel, family = isinstance(self.model, KernelModel), self.model._families[1]
-        if family.shape and not kernel:
-            if not isinstance(blocks := design, Shared):
-                plain = checked_new_rows(design, "design", len(self.mean) // family.size)
-                blocks = Shared(plain, family.size)
-            mean, variance = self._predict(blocks)
-            return mean + checked_offsets(offsets, len(mean), family), variance
-        name = "cross_kernel" if kernel else "design"
-        drawn = self.model._products_only and self._solution.sites is not None
-        rows = checked_new_rows(design, name, len(self.mean), operators=drawn)
         if kernel != (diagonal is not None):
             raise ValueError("diagonal must be given for a KernelModel, and only for one")
+        rows = self._new_rows(design)
         if family.shape:
-            mean, variance = self._predict_kernel(rows, diagonal)
-            return mean + checked_offsets(offsets, len(mean), family), variance
-        shift = checked_vector(offsets, "offsets", rows.shape[0], "new row")
+            shift = checked_offsets(offsets, rows.shape[0], family)
+        else:
+            shift = checked_vector(offsets, "offsets", rows.shape[0], "new row")
         mean, variance = self._predict_kernel(rows, diagonal) if kernel else self._predict(rows)
-        return mean + shift, np.maximum(variance, 0)  # only rounding can be negative here
+        # Only rounding can make a variance negative here.
+        return mean + shift, variance if family.shape else np.maximum(variance, 0)
 
     def sample_gaussian(self, n: int, *, seed: Seed = None) -> Array:
         """`n` draws, one a row, from the Gaussian with this `mean` and `covariance()`."""
-        if not isinstance(n, Integral) or n < 0:
-            raise ValueError(f"n must be a non-negative integer, but it is {n!r}")
+        check_count(n, "n", 0)
         deviation = np.sqrt(self.variance).ravel()
         unit = np.where(deviation > 0, deviation, 1.0)
         values, vectors = np.linalg.eigh(self.covariance() / unit / unit[:, None])
@@ -258,8 +241,22 @@ class Answer(SoftOutputs):
             f"{self.status} after {self.n_iter} steps>"
         )
 
+    def _new_rows(self, design: ArrayLike | Shared) -> Matrix:
+        size, family = len(self.mean), self.model._families[1]
+        if isinstance(self.model, KernelModel):
+            return checked_new_rows(design, "cross_kernel", size)
+        if not family.shape:
+            return checked_new_rows(design, "design", size, operators=self._predicts_by_products)
+        if isinstance(design, Shared):
+            return design
+        return Shared(checked_new_rows(design, "design", size // family.size), family.size)
+
+    @property
+    def _predicts_by_products(self) -> bool:
+        return self.model._products_only and self._solution.sites is not None
+
     def _predict(self, rows: Matrix) -> tuple[Array, Array]:
-        if self.model._products_only and self._solution.sites is not None:
+        if self._predicts_by_products:
             return rows @ self.mean, operator_variances(self.model, self._solution, rows)
         gaussian = self._factorised
         if gaussian is None:
@@ -283,9 +280,8 @@ class Answer(SoftOutputs):
     def _rescaling(self) -> Array:
         """From the Gaussian's deviations to the tilted ones; 1 at an unbounded fixed point."""
         gaussian = self._gaussian("covariance").variable_cavities()[1]
-        return np.sqrt(
-            self.variance / np.maximum(self.model._families[0].flat_diagonal(gaussian), 1e-300)
-        )
+        gaussian = self.model._families[0].flat_diagonal(gaussian)
+        return np.sqrt(self.variance / np.maximum(gaussian, 1e-300))
 
     def _gaussian(self, wanted: str) -> Gaussian:
         if self._factorised is None:

@@ -1,7 +1,6 @@
 """From a model and a method to the schemes that the driver runs."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 from adatap.ensembles import IID, Ensemble
@@ -18,7 +17,7 @@ from adatap.inference.self_averaging.schemes import self_averaging
 from adatap.inference.self_averaging.spectral import spectral_schemes
 from adatap.inference.sphere import Multiplier, is_on_sphere
 from adatap.model import KernelModel, Model
-from adatap.numerics.counts import check_positive
+from adatap.numerics.counts import check_count, check_positive
 from adatap.numerics.threads import threads_for
 
 
@@ -82,5 +81,5 @@ _METHODS = {
 def check_limits(tol: object, max_iter: object) -> None:
     """Refuse a tolerance or a step limit that means nothing."""
     check_positive(tol, "tol")
-    if max_iter is not None and not (isinstance(max_iter, Integral) and int(max_iter) >= 1):
-        raise ValueError(f"max_iter must be None or a positive integer, but it is {max_iter!r}")
+    if max_iter is not None:
+        check_count(max_iter, "max_iter")

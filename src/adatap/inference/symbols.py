@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from adatap.inference.scheme import SoftLogs
 from adatap.numerics.arrays import Array, finite_array
 from adatap.priors import Prior
 from adatap.priors.complex import Constellation
@@ -19,14 +20,19 @@ class SoftOutputs:
 
     model: Any
     mean: Array
+    cavity_field: Array
+    onsager: Array
+    _soft: SoftLogs | None = None  # from a search, which knows more than the cavities do
 
     def _log_likelihoods(self) -> Array:
         """Each value's log weight without its own prior, up to a constant for each variable."""
-        raise NotImplementedError
+        if self._soft:
+            return self._soft.marginal
+        return cavity_logs(self.model.prior, self.cavity_field, self.onsager)
 
     def _logs_for_bits(self) -> Array:
         """The same, with any more that is known of the far tails, on which a decoder relies."""
-        return self._log_likelihoods()
+        return self._soft.for_bits if self._soft else self._log_likelihoods()
 
     @property
     def probabilities(self) -> Array:

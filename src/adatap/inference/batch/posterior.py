@@ -17,7 +17,7 @@ from adatap.inference.driver import Outcome, Progress
 from adatap.inference.loo.scores import LeaveOneOut
 from adatap.inference.posterior import Posterior
 from adatap.inference.scheme import SoftLogs, Solution
-from adatap.inference.symbols import SoftOutputs, cavity_logs
+from adatap.inference.symbols import SoftOutputs
 from adatap.inference.trust.verdict import Diagnosis
 from adatap.marginal import Marginal
 from adatap.model.cluster_order import for_prediction
@@ -209,14 +209,6 @@ class BatchPosterior(SoftOutputs):
 
     def __repr__(self) -> str:
         return f"<BatchPosterior: {len(self)} problems, {self.converged.sum()} converged>"
-
-    def _log_likelihoods(self) -> Array:
-        if self._soft:
-            return self._soft.marginal
-        return cavity_logs(self.model.prior, self.cavity_field, self.onsager)
-
-    def _logs_for_bits(self) -> Array:
-        return self._soft.for_bits if self._soft else self._log_likelihoods()
 
     def _unreliable(self) -> Array:
         return _flags([posterior.loo for posterior in self])

@@ -14,7 +14,7 @@ from adatap.inference.layers.scheme import ChainSolution, chain_schemes
 from adatap.inference.loo.refit import refitted
 from adatap.inference.loo.scores import LeaveOneOut
 from adatap.inference.methods import check_limits
-from adatap.inference.symbols import SoftOutputs, cavity_logs
+from adatap.inference.symbols import SoftOutputs
 from adatap.inference.weighted import Weighted
 from adatap.marginal import Marginal
 from adatap.model.checks import checked_vector
@@ -116,9 +116,6 @@ class ChainAnswer(SoftOutputs):
             f"<Posterior: {len(self.mean)} inputs, {len(self.model.layers)} layers, log_z "
             f"{self.log_z:.6g}, {self.status} after {self.n_iter} steps>"
         )
-
-    def _log_likelihoods(self) -> Array:
-        return cavity_logs(self.model.prior, self.cavity_field, self.onsager)
 
     def _moments(self, k: int, values: Affine) -> LayerMoments:
         stage, size = self._stages[k], len(values.offsets)

@@ -1,7 +1,7 @@
 """`sample`, and the choice of a sampler for a model."""
 
 import warnings
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from adatap.inference.sparse.rows import prepare
 from adatap.model import Model
 from adatap.model.spins import Spins, is_spin_model
 from adatap.model.stacks import refuse_stack
+from adatap.numerics.counts import check_count
 from adatap.numerics.seeds import Seed, generator
 
 ACCURACY = 0.005
@@ -54,12 +55,8 @@ def sample_quietly(
     """`sample` without its warning."""
     if not (isinstance(accuracy, Real) and 0 < accuracy < 1):
         raise ValueError(f"accuracy must be a number between 0 and 1, but it is {accuracy!r}")
-    if max_sweeps is not None and not (
-        isinstance(max_sweeps, Integral) and int(max_sweeps) >= _FEWEST_SWEEPS
-    ):
-        raise ValueError(
-            f"max_sweeps must be None or an integer from {_FEWEST_SWEEPS}, but it is {max_sweeps!r}"
-        )
+    if max_sweeps is not None:
+        check_count(max_sweeps, "max_sweeps", _FEWEST_SWEEPS)
     chains = _chains_for(model, generator(seed))
     return Samples(chains, run(chains, accuracy, max_sweeps), model.prior)
 

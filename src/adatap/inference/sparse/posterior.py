@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
+from adatap.inference.answer import check_variable
 from adatap.inference.driver import ConvergenceWarning, Outcome, Progress
 from adatap.inference.loo.refit import rows_to_refit, without_row
 from adatap.inference.loo.scores import LeaveOneOut
@@ -78,7 +79,7 @@ class SampledPosterior(Posterior):
 
     def marginal(self, i: int) -> Marginal:
         """An atom at zero, and a Gaussian with the moments of the rest."""
-        self._check_variable(i)
+        check_variable(i, len(self.mean))
         mean, variance, share = self.mean[i], self.variance[i], self._sampled.inclusion[i]
         if not variance > 0:
             return Marginal(mean, variance, atoms=([mean], [1.0]))

@@ -1,7 +1,6 @@
 """The search for all the fixed points that carry weight."""
 
 from collections.abc import Iterator
-from numbers import Integral
 
 import numpy as np
 
@@ -12,13 +11,14 @@ from adatap.inference.sphere import constrained, is_on_sphere, multiplier_of, re
 from adatap.inference.states.overlap import distinct, overlap
 from adatap.inference.states.restarts import restarts
 from adatap.model import KernelModel, Model
+from adatap.numerics.counts import check_count
 from adatap.numerics.threads import threads_for
 
 
 def check_starts(n_starts: object) -> None:
     """Refuse what cannot be a number of starts."""
-    if n_starts is not None and not (isinstance(n_starts, Integral) and int(n_starts) >= 1):
-        raise ValueError(f"n_starts must be None or a positive integer, but it is {n_starts!r}")
+    if n_starts is not None:
+        check_count(n_starts, "n_starts")
 
 
 def search(

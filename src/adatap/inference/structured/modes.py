@@ -1,7 +1,6 @@
 """From a `Model` to its modes under structured TAP, each a `Posterior`."""
 
 from collections.abc import Sequence
-from numbers import Integral
 
 import numpy as np
 from scipy.special import logit, softmax
@@ -14,6 +13,7 @@ from adatap.inference.structured.structure import is_sparse
 from adatap.model import KernelModel, Model
 from adatap.model.spins import Spins, is_spin_model
 from adatap.numerics.arrays import Array
+from adatap.numerics.counts import check_count
 from adatap.numerics.matrices import Matrix
 from adatap.numerics.memory import require_memory
 from adatap.numerics.threads import threads_for
@@ -30,10 +30,10 @@ _MATRICES = 40  # of N x N, that the search holds at once
 _SURE = 1e-16  # the nearest that a probability comes to 0 or 1, so that its field is finite
 
 
-def chosen_width(model: Model | KernelModel, width: object) -> int:
+def chosen_width(model: Model | KernelModel, width: int | None) -> int:
     """The width to use, at most that given."""
-    if width is not None and not (isinstance(width, Integral) and int(width) >= 0):
-        raise ValueError(f"width must be None or an integer from 0, but it is {width!r}")
+    if width is not None:
+        check_count(width, "width", 0)
     if width == 0:
         return 0
     if not (isinstance(model, Model) and is_spin_model(model)):
