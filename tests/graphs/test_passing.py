@@ -18,7 +18,7 @@ from adatap.inference.graphs.tables import tables_of
 def as_if_wide(monkeypatch):
     """Withholds elimination, and makes the regions small, so that the truth stays within reach."""
     monkeypatch.setattr(joins, "MOST_STATES", 64)
-    monkeypatch.setattr(solver, "_if_narrow", lambda graph, tables: None)
+    monkeypatch.setattr(solver, "if_narrow", lambda graph, tables: None)
 
 
 def random_tree(rng, strength):

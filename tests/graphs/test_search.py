@@ -42,7 +42,7 @@ def sums_of_four(flip):
 )
 def test_regions_that_all_miss_the_zeros_are_not_trusted(monkeypatch, flip, visits, reason):
     monkeypatch.setattr(joins, "MOST_STATES", 16)
-    monkeypatch.setattr(solver, "_if_narrow", lambda graph, tables: None)
+    monkeypatch.setattr(solver, "if_narrow", lambda graph, tables: None)
     monkeypatch.setattr(search, "_MOST_VISITS", visits)
     verdict = solve(sums_of_four(flip)).diagnose()
     assert not verdict.reliable
@@ -60,7 +60,7 @@ def test_the_likeliest_state_is_a_start_for_tables_like_a_noisy_parity(monkeypat
     scopes = [rng.choice(22, 4, replace=False) for _ in range(rng.integers(15, 36))]
     graph = FactorGraph([2] * 22, [(s, noise + (odd == bits[s].sum() % 2)) for s in scopes])
     monkeypatch.setattr(joins, "MOST_STATES", 64)
-    monkeypatch.setattr(solver, "_if_narrow", lambda graph, tables: None)
+    monkeypatch.setattr(solver, "if_narrow", lambda graph, tables: None)
     found = solve(graph)
     assert exact(graph).log_z - found.log_z > 0.5
     assert not found.diagnose().reliable

@@ -97,10 +97,21 @@ def relative(log_prior: Array, log_likelihoods: Array) -> Array:
 
 @np.errstate(divide="ignore")
 def log_total(logs: Array) -> Array:
-    """ln sum exp along the first axis, of which all may be -inf."""
+    """ln sum exp along the first axis, of which all may be -inf. SciPy's is far slower."""
     top = logs.max(axis=0)
     top = np.where(np.isfinite(top), top, 0)
-    return top + np.log(np.exp(logs - top).sum(axis=0))
+    terms = logs - top
+    return top + np.log(np.exp(terms, out=terms).sum(axis=0))
+
+
+def moments_of(values: Array, mass: Array) -> tuple[Array, Array]:
+    """The mean and variance of each column.
+
+    They are centred on its likeliest value, so that a frozen variable keeps its tiny variance.
+    """
+    centre = np.take_along_axis(values, mass.argmax(axis=0)[None], axis=0)[0]
+    shift = (mass * (values - centre)).sum(axis=0)
+    return centre + shift, (mass * (values - centre - shift) ** 2).sum(axis=0)
 
 
 def extrinsic(log_prior: Array, log_likelihoods: Callable[[], Array], bits: ArrayLike) -> Array:

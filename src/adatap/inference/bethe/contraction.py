@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adatap.inference.bethe.graph import Graph, gather, log_sum, send
+from adatap.inference.bethe.graph import Graph, gather, send
+from adatap.inference.symbols import log_total
 from adatap.numerics.arrays import Array
 
 
@@ -88,7 +89,7 @@ class Contraction:
         halves = halves[(degree[graph.owner[halves ^ 1]] > 1) | (halves & 1 == 0)]
         variables, parents = graph.owner[halves], graph.owner[halves ^ 1]
         tables = graph.facing(halves)
-        messages = graph.lowered(log_sum(graph.local[:, None, variables] + tables))
+        messages = graph.lowered(log_total(graph.local[:, None, variables] + tables))
         receivers, places = np.unique(parents, return_inverse=True)
         received = graph.local[:, receivers] + gather(messages, places, len(receivers))
         graph.local[:, receivers] = graph.lowered(received)
@@ -107,7 +108,7 @@ class Contraction:
         links = Links(owner[kept], kept, dropped, graph.facing(kept), graph.facing(dropped))
         inner = graph.local[:, None, links.variables] + links.kept_tables
         far = links.dropped_tables.swapaxes(0, 1)
-        merged = graph.lowered(np.array([log_sum(inner + column[:, None]) for column in far]))
+        merged = graph.lowered(np.array([log_total(inner + column[:, None]) for column in far]))
         graph.tables[:, :, kept >> 1] = np.where(kept & 1, merged.swapaxes(0, 1), merged)
         owner[kept] = owner[dropped ^ 1]
         self._drop(dropped)

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.sparse import coo_array, triu
 
 from adatap.inference.graphs.network import Group, Network
-from adatap.model import Model
+from adatap.inference.symbols import log_total
+from adatap.model import KernelModel, Model
 from adatap.numerics.arrays import Array
-from adatap.numerics.memory import require_memory
 
 
 @dataclass
@@ -46,16 +46,17 @@ class Graph:
         return logs - top
 
 
-def graph_of(model: Model, values: Array, log_mass: Array, diagonal: Array) -> Graph:
-    """The graph of a model whose prior has these atoms, one column a variable."""
+def edges_of(model: Model | KernelModel) -> coo_array:
+    """The couplings above the diagonal."""
     size = model.n_variables
-    couplings = coo_array((size, size)) if model.couplings is None else model.couplings
-    edges = triu(coo_array(couplings), k=1, format="coo")
-    require_memory(
-        8.0 * edges.nnz * len(values) * (12 * len(values) + 24),
-        f"belief propagation on {edges.nnz:,} edges with {len(values)} values a variable",
-        "Use fewer values, or sparser couplings.",
-    )
+    return triu(coo_array((size, size) if model.couplings is None else model.couplings), k=1)
+
+
+@np.errstate(all="ignore")
+def graph_of(model: Model, edges: coo_array) -> Graph:
+    """The graph of a model with a discrete prior, given its `edges_of`."""
+    values, log_mass = model.prior._atom_table(model.n_variables)
+    diagonal = 0.0 if model.couplings is None else model.couplings.diagonal()
     owner = np.column_stack([edges.row, edges.col]).ravel().astype(np.intp)
     tables = values.take(edges.row, axis=1)[:, None] * values.take(edges.col, axis=1) * edges.data
     graph = Graph(log_mass, tables, owner, 0.0)
@@ -68,16 +69,9 @@ def graph_of(model: Model, values: Array, log_mass: Array, diagonal: Array) -> G
     return graph
 
 
-def log_sum(logs: Array) -> Array:
-    """ln sum exp along the first axis. SciPy's `logsumexp` is several times slower."""
-    top = logs.max(axis=0)
-    terms = logs - top
-    return top + np.log(np.exp(terms, out=terms).sum(axis=0))
-
-
 def send(cavities: Array, tables: Array) -> Array:
     """The log messages across `tables`, from variables with these log weights."""
-    return log_sum((cavities - cavities.max(axis=0))[:, None] + tables)
+    return log_total((cavities - cavities.max(axis=0))[:, None] + tables)
 
 
 def gather(messages: Array, receivers: Array, size: int) -> Array:

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from adatap.inference.bethe.contraction import Contraction
-from adatap.inference.bethe.graph import graph_of, log_sum
+from adatap.inference.bethe.graph import edges_of, graph_of
 from adatap.inference.graphs.propagation import Messages, Propagation
 from adatap.inference.scheme import Beliefs, Scheme, Solution
+from adatap.inference.symbols import log_total, moments_of
 from adatap.model import KernelModel, Model
 from adatap.numerics.arrays import Array
+from adatap.numerics.memory import require_memory
 
 
 class Bethe(Propagation[Solution], Scheme[Messages]):
@@ -20,8 +22,14 @@ class Bethe(Propagation[Solution], Scheme[Messages]):
         self.model, size = model, model.n_variables
         self._values, self._log_mass = model.prior._atom_table(size)
         self._diagonal = np.zeros(size) if model.couplings is None else model.couplings.diagonal()
+        edges, count = edges_of(model), len(self._values)
+        require_memory(
+            8.0 * edges.nnz * count * (12 * count + 24),
+            f"belief propagation on {edges.nnz:,} edges with {count} values a variable",
+            "Use fewer values, or sparser couplings.",
+        )
         with np.errstate(all="ignore"):
-            graph = graph_of(model, self._values, self._log_mass, self._diagonal)
+            graph = graph_of(model, edges)
             self._own = graph.local.copy()
             self._contraction = Contraction(graph)
             self._core = self._contraction.core.network()
@@ -44,15 +52,10 @@ class Bethe(Propagation[Solution], Scheme[Messages]):
         )
         logs = self._contraction.expand(*core)
         logs -= logs.max(axis=0)
-        mass, values = np.exp(logs - log_sum(logs)), self._values
-        # Centred on the likeliest value, so that a frozen variable keeps its tiny variance.
-        centre = np.take_along_axis(values, logs.argmax(axis=0)[None], axis=0)[0]
-        shift = (mass * (values - centre)).sum(axis=0)
-        variance = (mass * (values - centre - shift) ** 2).sum(axis=0)
+        mass, values = np.exp(logs - log_total(logs)), self._values
         field, onsager = _parabola(values, logs - self._own, logs)
         return Solution(
-            centre + shift,
-            variance,
+            *moments_of(values, mass),
             self.model.fields + field,
             self._diagonal + onsager,
             float(log_z + self._contraction.core.constant),

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from adatap.inference.driver import Driver
-from adatap.inference.graphs.exact import Eliminated
-from adatap.inference.graphs.order import find_order
+from adatap.inference.graphs.exact import Eliminated, if_narrow
 from adatap.inference.graphs.parity import CERTAIN, Checks, Word
 from adatap.inference.graphs.posterior import GraphPosterior
 from adatap.inference.graphs.propagation import Passing
@@ -29,9 +28,7 @@ def eliminated_if_short(graph: FactorGraph) -> Eliminated | None:
     assert graph._code is not None
     if graph._code.checks.nnz > _SHORT_CODE:
         return None
-    tables = tables_of(graph)
-    order = find_order(tables.sizes, tables.scopes, _CHEAP_ENTRIES)
-    return Eliminated(graph, tables, order) if order.entries <= _CHEAP_ENTRIES else None
+    return if_narrow(graph, tables_of(graph), _CHEAP_ENTRIES)
 
 
 def decode(graph: FactorGraph, init: GraphPosterior | None, driver: Driver) -> "Decoded":

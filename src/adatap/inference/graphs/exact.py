@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import coo_array, triu
 
+from adatap.inference.bethe.graph import edges_of, graph_of
 from adatap.inference.graphs.elimination import Elimination
 from adatap.inference.graphs.order import MOST_ENTRIES, Order, find_order, surely_too_wide
 from adatap.inference.graphs.posterior import GraphPosterior
 from adatap.inference.graphs.tables import ImpossibleError, Tables, reduced
+from adatap.inference.symbols import moments_of
 from adatap.inference.trust.verdict import Finding
 from adatap.model import Model
 from adatap.model.graph import FactorGraph, Scope
@@ -45,24 +46,26 @@ class Eliminated(GraphPosterior):
         yield Finding(ELIMINATED)
 
 
+def if_narrow(graph: FactorGraph, tables: Tables, limit: float = MOST_ENTRIES) -> Eliminated | None:
+    """The exact answer, unless it takes more table entries than `limit`."""
+    order = find_order(tables.sizes, tables.scopes, limit)
+    return Eliminated(graph, tables, order) if order.entries <= limit else None
+
+
 class PairwiseSum:
     """A `Model` with a discrete prior and no design, and the cost of eliminating it."""
 
     def __init__(self, model: Model) -> None:
         self.model, size = model, model.n_variables
-        couplings = coo_array((size, size)) if model.couplings is None else model.couplings
-        self.order = Order([], np.inf)
-        if surely_too_wide(size, ((couplings != 0).sum() - size) // 2):
+        self.order, couplings = Order([], np.inf), model.couplings
+        if couplings is not None and surely_too_wide(size, ((couplings != 0).sum() - size) // 2):
             return
         self._values, log_mass = (table.T for table in model.prior._atom_table(size))
-        edges, values = triu(coo_array(couplings), k=1, format="coo"), self._values
-        with np.errstate(all="ignore"):
-            own = values * (model.fields[:, None] + couplings.diagonal()[:, None] * values / 2)
-            pairs = (edges.data[:, None] * values[edges.row])[..., None] * values[edges.col, None]
-            if not np.isfinite(np.abs(own).sum() + np.abs(pairs).sum()):
-                raise ValueError("couplings or fields times the prior's values overflow")
-        factors: list[tuple[Scope, Array]] = [((i,), row) for i, row in enumerate(own + log_mass)]
-        factors += zip(zip(edges.row.tolist(), edges.col.tolist(), strict=True), pairs, strict=True)
+        graph = graph_of(model, edges_of(model))
+        factors: list[tuple[Scope, Array]] = [((i,), row) for i, row in enumerate(graph.local.T)]
+        pairs = map(tuple, graph.owner.reshape(-1, 2).tolist())
+        factors += zip(pairs, np.moveaxis(graph.tables, 2, 0), strict=True)
+        factors.append(((), np.array(graph.constant)))
         self._tables = reduced(factors, list(np.isfinite(log_mass)))
         self.order = find_order(self._tables.sizes, self._tables.scopes)
 
@@ -75,11 +78,7 @@ class PairwiseSum:
     def moments(self) -> tuple[Array, Array, float]:
         """The means, the variances and ln Z."""
         mass, log_z = self._marginals(planned(self._tables, self.order), self._tables.logs)
-        # Centred on the likeliest value, so that a frozen variable keeps its tiny variance.
-        centre = np.take_along_axis(self._values, mass.argmax(axis=1)[:, None], axis=1)
-        shift = (mass * (self._values - centre)).sum(axis=1, keepdims=True)
-        variance = (mass * (self._values - centre - shift) ** 2).sum(axis=1)
-        return (centre + shift)[:, 0], variance, log_z
+        return *moments_of(self._values.T, mass.T), log_z
 
     def marginals(self) -> tuple[Array, Array]:
         """The values and their probabilities, a column a variable."""

@@ -8,7 +8,7 @@ from adatap.inference.driver import Driver
 from adatap.inference.graphs.approximation import Approximations, Run, averaged
 from adatap.inference.graphs.ascent import ascend
 from adatap.inference.graphs.decoding import decode, eliminated_if_short
-from adatap.inference.graphs.exact import Eliminated
+from adatap.inference.graphs.exact import Eliminated, if_narrow
 from adatap.inference.graphs.order import MOST_ENTRIES, find_order, too_wide
 from adatap.inference.graphs.posterior import GraphPosterior
 from adatap.inference.graphs.tables import Tables, tables_of
@@ -46,7 +46,7 @@ def solve_graph(graph: FactorGraph, method: object, init: object, driver: Driver
     if graph._code and method != "kikuchi":
         return (method == "auto" and eliminated_if_short(graph)) or decode(graph, init, driver)
     tables = tables_of(graph)
-    if method == "auto" and (found := _if_narrow(graph, tables)):
+    if method == "auto" and (found := if_narrow(graph, tables)):
         return found
     ways, guess = Approximations(tables), None if init is None else _guess(tables, init)
     earlier = init._runs if isinstance(init, Approximate) else []
@@ -81,15 +81,10 @@ class Approximate(GraphPosterior):
     def _findings(self, rng: np.random.Generator) -> Iterator[Finding]:
         if not self.converged:
             yield unconverged(self)
-        elif truth := _if_narrow(self.model, self._ways.tables):
+        elif truth := if_narrow(self.model, self._ways.tables):
             yield against_exact(self, truth)
         else:
             yield from wide_findings(self._ways, self._runs, self._chosen, rng)
-
-
-def _if_narrow(graph: FactorGraph, tables: Tables) -> Eliminated | None:
-    order = find_order(tables.sizes, tables.scopes)
-    return Eliminated(graph, tables, order) if order.entries <= MOST_ENTRIES else None
 
 
 def _guess(tables: Tables, init: GraphPosterior) -> list[Array]:

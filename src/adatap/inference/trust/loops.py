@@ -1,9 +1,9 @@
 """How much the loops of a graph can matter to belief propagation, in time linear in its edges."""
 
 import numpy as np
-from scipy.sparse import coo_array, triu
 from scipy.sparse.csgraph import connected_components
 
+from adatap.inference.bethe.graph import edges_of
 from adatap.model import KernelModel, Model
 from adatap.numerics.arrays import Array
 
@@ -17,9 +17,8 @@ def loop_gains(model: Model | KernelModel) -> tuple[float, float]:
     r is half a variable's range. Below a gain of 1 there is one fixed point (Mooij & Kappen
     2007). Both gains are 0 for a forest.
     """
-    if model._couplings is None:
-        return 0.0, 0.0
-    edges, size = triu(coo_array(model.couplings), k=1), model.n_variables
+    assert model.prior is not None
+    edges, size = edges_of(model), model.n_variables
     if edges.nnz == size - connected_components(edges, directed=False)[0]:
         return 0.0, 0.0
     reach = np.ptp(model.prior._atom_table(size)[0], axis=0) / 2
