@@ -9,9 +9,9 @@ from adatap.likelihoods.predictive import tail_probability
 from adatap.marginal import mixed_moments
 from adatap.numerics.arrays import Array
 from adatap.numerics.products import row_blocks
+from adatap.numerics.quantiles import quantiles_between
 from adatap.numerics.tails import quiet
 
-_STEPS, _CLOSE = 60, 1e-6  # of the search for a quantile, which ends within so many deviations
 _MOST_SKEW = 1.5  # that of an exponential law is 2. Beyond this the first-order shift overshoots
 
 
@@ -26,10 +26,8 @@ class Estimates(NamedTuple):
 
 def of_points(values: Array, weights: Array, level: float) -> Estimates:
     """Of each column of `values`, whose rows have these probabilities."""
-    tail, (mean, variance) = (
-        tail_probability(level),
-        mixed_moments(weights[:, None], values, 0 * values),
-    )
+    tail = tail_probability(level)
+    mean, variance = mixed_moments(weights[:, None], values, 0 * values)
     ends = np.empty((2, values.shape[1]))
     for k, column in enumerate(values.T):
         order = np.argsort(column)
@@ -46,28 +44,23 @@ def of_mixture(
 
     That moves each part's ends by Cornish and Fisher's first term.
     """
-    shape, score = means.shape[1:], -ndtri(tail_probability(level))
+    shape, tail = means.shape[1:], tail_probability(level)
+    score, levels = ndtri(tail), np.array([[tail], [1 - tail]])
     means, variances = (part.reshape(len(weights), -1) for part in (means, variances))
     mean, variance = mixed_moments(weights[:, None], means, variances)
     widths, ends = np.sqrt(np.maximum(variances, 1e-300)), np.empty((2, len(mean)))
     skewness = np.clip(np.nan_to_num(skewness), -_MOST_SKEW, _MOST_SKEW).ravel()
     means = means + widths * skewness * (score**2 - 1) / 6
     for block in row_blocks(len(mean), len(weights)):
-        for end, own in zip(ends, (-score, score), strict=True):
-            end[block] = _quantile(weights, means[:, block], widths[:, block], own)
+        ends[:, block] = _quantiles(weights, means[:, block], widths[:, block], levels)
     return Estimates(*(part.reshape(shape) for part in (mean, np.sqrt(variance), *ends)))
 
 
-def _quantile(weights: Array, means: Array, widths: Array, score: float) -> Array:
-    """Newton's method, kept between the least and the greatest of the parts' own quantiles."""
-    own, close = means + score * widths, _CLOSE * (weights @ widths)
-    low, high, value = own.min(axis=0), own.max(axis=0), weights @ own
-    for _ in range(_STEPS):
-        scores = (value - means) / widths
-        excess = weights @ ndtr(scores) - ndtr(score)
-        low, high = np.where(excess < 0, value, low), np.where(excess < 0, high, value)
-        step = value - excess * np.sqrt(2 * np.pi) / (weights @ (np.exp(-(scores**2) / 2) / widths))
-        before, value = value, np.where((step >= low) & (step <= high), step, (low + high) / 2)
-        if (np.abs(value - before) <= close).all():
-            break
-    return value
+def _quantiles(weights: Array, means: Array, widths: Array, levels: Array) -> Array:
+    """Each lies between the least and the greatest of the parts' own. `levels` is a column."""
+
+    def cdf(values: Array) -> Array:
+        return weights @ ndtr((values[:, None] - means) / widths)
+
+    own = means + ndtri(levels)[:, None] * widths
+    return quantiles_between(cdf, levels, own.min(axis=1), own.max(axis=1))
