@@ -42,20 +42,17 @@ class BlockForm(Form):
             small.diagonal_blocks(matrix, self.variables.size)[:] += across
         if (factor := Dense(matrix).triangle().factorise(diagonal)) is None:
             return None
-        return BlockGaussian(self, factor, gram, variables.precision, rows.precision)
+        return BlockGaussian(self, factor, gram, rows.precision)
 
 
 class BlockGaussian(Gaussian):
     """chi is the factor's inverse."""
 
-    def __init__(
-        self, form: BlockForm, factor: SignedCholesky, gram: Array, variables: Array, rows: Array
-    ) -> None:
-        self.form, self.factor = form, factor
-        self.variable_precision, self.row_precision = variables, rows
+    def __init__(self, form: BlockForm, factor: SignedCholesky, gram: Array, rows: Array) -> None:
+        self.form, self.factor, self.row_precision = form, factor, rows
         self._variables = -factor.reaction, factor.inverse_diagonal
         if form.variables.shape:
-            self._variables = block_cavities(gram, factor.inverse(), form.variables)
+            self._variables = _block_cavities(gram, factor.inverse(), form.variables)
 
     def shifts(self, variables: Sites, rows: Sites) -> Shifts:
         form, design = self.form, self.form.design
@@ -96,15 +93,12 @@ class BlockGaussian(Gaussian):
         return self.form.rows.narrowed(self.quadratic(self.form.design), -self.row_precision)
 
 
-def block_cavities(interactions: Array, chi: Array, family: Family) -> tuple[Array, Array]:
+def _block_cavities(interactions: Array, chi: Array, family: Family) -> tuple[Array, Array]:
     """V and the variance of each block, where chi^-1 is `interactions` plus the blocks' sites.
 
     V is the site's precision less the inverse variance, which would cancel at a frozen variable.
-    It is also -(interactions chi)_ii chi_ii^-1, which does not. Both may have a leading axis.
+    It is also -(interactions chi)_ii chi_ii^-1, which does not.
     """
-    first, second = (
-        each.reshape(*each.shape[:-2], -1, family.size, each.shape[-1])
-        for each in (interactions, chi)
-    )
+    first, second = (each.reshape(-1, family.size, len(chi)) for each in (interactions, chi))
     variance = small.diagonal_blocks(chi, family.size).copy()
     return -family.quotient(first @ second.mT, variance), variance

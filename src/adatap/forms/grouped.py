@@ -1,13 +1,14 @@
 """Random effects: weight space, with the largest grouping factor eliminated."""
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array, vstack
+from scipy.sparse import eye_array, vstack
 
 from adatap.forms.base import Form, Gaussian, Shifts, Sites
 from adatap.numerics.arrays import Array
 from adatap.numerics.elimination import Elimination, Partition
 from adatap.numerics.matrices import Matrix
 from adatap.numerics.matrices.grouped import Grouped
+from adatap.numerics.small import diagonals
 
 _QUADRATURE = 3e5  # operations of a factorisation that take as long as updating a row several times
 
@@ -33,7 +34,7 @@ class GroupedGaussian(Gaussian):
     def __init__(self, system: Elimination, precision: Array, fields: Array) -> None:
         self.system, self.precision, self.fields = system, precision, fields
         self.design = system.partition.design
-        self._own_variance = np.einsum("gjj->gj", system.level_covariances(system.partition.index))
+        self._own_variance = diagonals(system.level_covariances(system.partition.index))
 
     def shifts(self, variables: Sites, rows: Sites) -> Shifts:
         design, weights = self.design, self.system.weights
@@ -69,8 +70,7 @@ class GroupedGaussian(Gaussian):
 
     def between(self, rows: Matrix, variables: Array) -> Array:
         """The covariance matrix of `rows @ S`, followed by some variables."""
-        picks = np.ones(len(variables)), variables, np.arange(len(variables) + 1)
-        chosen = csr_array(picks, shape=(len(variables), len(self.precision)))
+        chosen = eye_array(len(self.precision), format="csr")[variables]
         return self.system.between(vstack([rows.array, chosen], "csr"))
 
     def _log_narrowing(self) -> float:

@@ -32,16 +32,11 @@ LEAST_PRECISION = 0.25
 # The draws are solved again once a precision has changed by this share. It grows each time, so
 # that the iteration cannot circle for ever about a change that the draws' own error would hide.
 _STALE, _STALER, _STALEST = 0.03, 1.03, 0.15
-_STEPS, _HASTY_STEPS = (
-    200,
-    30,
-)  # of conjugate gradients in one solve. The next solve goes on from its end
-_FINEST, _ROUGHEST = (
-    1e-20,
-    0.003,
-)  # a solve's mean squared error, in units of the cavities' variance,
-# and for the means, as a share of the error that it began with: Anderson's mixing needs a map that
-# is nearly exact, and a search does not mix.
+# Steps of conjugate gradients in one solve. The next solve goes on from its end.
+_STEPS, _HASTY_STEPS = 200, 30
+_FINEST, _ROUGHEST = 1e-20, 0.003  # a solve's mean squared error, in units of the cavity's variance
+# For the means, the same as a share of the error that the solve began with. Anderson's mixing needs
+# a map that is nearly exact, and a search does not mix.
 _GAIN, _HASTY_GAIN = 1e-4, 0.03
 _UNSEEN = 0.01  # of a site's precision: a smaller V needs no accuracy of its own
 
@@ -71,10 +66,9 @@ class Probed(PooledForm):
         rng = np.random.default_rng(0)
         self._signs = [(signs(rng, size), signs(rng, n_rows)) for _ in range(count)]
         self._draws, self._mean = np.zeros((count, size)), mean
-        self._stale, self._gain = _STALE, _GAIN
+        self._stale, self._gain, self._steps = _STALE, _GAIN, _STEPS
         if self._gaussian_prior and self._gaussian_rows[self.counts > 0].all():
             self._gain = 0.0  # one solve is then the answer
-        self._steps = _STEPS
         self._drawn: tuple[ImplicitGaussian, Array, Array] | None = None
 
     def pooled(self, values: Array) -> Array:

@@ -6,7 +6,6 @@ import numpy as np
 
 from adatap.numerics import small
 from adatap.numerics.arrays import Array
-from adatap.numerics.small import diagonals
 
 
 class StackedGaussian(NamedTuple):
@@ -48,7 +47,7 @@ def factorise_stack(interactions: Array, precision: Array) -> StackedGaussian:
     after = _dots(root, root)
     diagonal[:] = own
     variance = own**2 + after
-    onsager = before + after / (own**2 * variance) - diagonals(interactions)
+    onsager = before + after / (own**2 * variance) - small.diagonals(interactions)
     return StackedGaussian(root, variance, onsager, np.log(own**2 / variance).sum(axis=-1))
 
 
@@ -65,7 +64,7 @@ def _with_pairs(interactions: Array, precision: Array) -> StackedGaussian:
     b, c, area = _dots(pushed[..., ::2], y), _dots(pushed[..., 1::2], x), xx * yy - xy * xy
     across = ((a + d) * xy - b * xx - c * yy) / (2 * area)
     onsager = small.of_entries((b * xy - a * yy) / area, across, across, (c * xy - d * xx) / area)
-    pivots = diagonals(root)
+    pivots = small.diagonals(root)
     logs = np.log((pivots[:, ::2] * pivots[:, 1::2]) ** 2 / area).sum(axis=-1)
     return StackedGaussian(root, small.of_entries(xx, xy, xy, yy), onsager, logs)
 
@@ -96,7 +95,7 @@ def _invert_roots(work: Array, before: Array) -> Array:
     below = first @ work[:, :half, half:]
     across = np.negative(below.mT, order="C")
     removed = across @ below
-    before[:, half:] -= diagonals(removed)
+    before[:, half:] -= small.diagonals(removed)
     removed += work[:, half:, half:]
     work[:, half:, half:] = second = _invert_roots(removed, before[:, half:])
     np.matmul(second, across @ first, out=work[:, half:, :half])

@@ -23,6 +23,7 @@ from adatap.inference.posterior import Posterior
 from adatap.likelihoods import Likelihood
 from adatap.numerics.arrays import Array
 from adatap.numerics.products import BLOCK_ENTRIES
+from adatap.numerics.small import diagonals
 from adatap.numerics.tails import quiet
 
 # For one, two and three effects a level: the step and the radius of a grid over them, in
@@ -53,7 +54,7 @@ class Corrected(Posterior):
         force = gaussian.design.transposed_product(forces)
         variance, log_z = solution.variance.copy(), solution.log_z
         for index, own in corrections.items():
-            variance[gaussian.design.runs[index]] = np.einsum("gjj->gj", own.covariances).ravel()
+            variance[gaussian.design.runs[index]] = diagonals(own.covariances).ravel()
             log_z += own.log_ratios.sum()
         # Each R is taken at the plain coefficients. Very many groups move those far together.
         log_z += gaussian.system.rest_quadratic(force) / 2
@@ -146,9 +147,8 @@ class _Groups:
             centred = (nodes - (shares.T @ nodes)[:, None]) @ self.roots[levels].mT
             weighted = centred * shares.T[:, :, None]
             covariances[levels] = weighted.mT @ centred
-            thirds[levels] = (weighted[..., None] * centred[:, :, None]).transpose(
-                0, 2, 3, 1
-            ) @ centred[:, None]
+            pairs = weighted[..., None] * centred[:, :, None]
+            thirds[levels] = np.moveaxis(pairs, 1, -1) @ centred[:, None]
         return GroupCorrection(log_ratios, covariances, thirds, forces)
 
     def _joined(self, at: Array, sizes: Array) -> tuple[Array, Array, Array]:

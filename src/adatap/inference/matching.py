@@ -290,10 +290,7 @@ class RowFactors:
 
 
 def stiffened(
-    variables: Sites,
-    rows: Sites,
-    stiffness: Array | float,
-    families: tuple[Family, Family] = (SCALARS, SCALARS),
+    variables: Sites, rows: Sites, stiffness: Array | float, families: tuple[Family, Family]
 ) -> tuple[Sites, Sites]:
     """With extra precision, in units of each variable's own. From 1 on no site is negative."""
     stiffness, raised = np.asarray(stiffness), []

@@ -125,9 +125,7 @@ class MeanField(ABC):
     def _gaps(self, target: Array, mean: Array, variance: Array) -> Array:
         """How far each variable's moments are from those at the target."""
         field, onsager, _ = self.split(target)
-        goal, scale = (
-            self.model.prior.tilted(field, onsager)[1:],
-            self.factors.cavity_scale(onsager),
-        )
+        goal = self.model.prior.tilted(field, onsager)[1:]
+        scale = self.factors.cavity_scale(onsager)
         gaps = SCALARS.mismatch(goal, (mean, variance), scale, np.array(False))
         return np.where(np.isfinite(gaps), gaps, 1e30)

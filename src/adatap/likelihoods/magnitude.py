@@ -43,9 +43,8 @@ class Magnitude(WithNoise):
 
     @quiet
     def log_density(self, targets: Array, h: Array) -> Array:
-        return observed_response(
-            targets - np.abs(h), np.zeros(()), self._noise_at(targets)
-        ).log_partition
+        gap = targets - np.abs(h)
+        return observed_response(gap, np.zeros(()), self._noise_at(targets)).log_partition
 
     @quiet
     def tail_precision(self, targets: Array) -> Array:

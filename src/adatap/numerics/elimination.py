@@ -16,6 +16,7 @@ from adatap.numerics.cholesky import SignedCholesky
 from adatap.numerics.matrices import Dense
 from adatap.numerics.matrices.grouped import Effects, Grouped
 from adatap.numerics.products import matrix_product, row_blocks
+from adatap.numerics.small import diagonals
 
 
 class Partition:
@@ -203,7 +204,7 @@ def _inverted(blocks: Array) -> tuple[Array, float] | None:
     if blocks.shape[1] == 1:
         return (1 / blocks, float(np.log(blocks).sum())) if (blocks > 0).all() else None
     try:
-        pivots = np.einsum("gjj->gj", np.linalg.cholesky(blocks))
+        pivots = diagonals(np.linalg.cholesky(blocks))
     except np.linalg.LinAlgError:
         return None
     return np.linalg.inv(blocks), 2 * float(np.log(pivots).sum())

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from adatap.factor import Moments, filled, floats
-from adatap.numerics.arrays import Array, finite_array
+from adatap.numerics.arrays import Array, complex_array, finite_array
 from adatap.numerics.tails import Cumulants, mixture, quiet
 from adatap.priors.base import Prior
 
@@ -148,12 +148,7 @@ class Ising(Prior):
 
 
 def _checked_values(values: Any) -> Array:
-    if np.iscomplexobj(values):
-        points = finite_array(np.real(values), "values") + 1j * finite_array(
-            np.imag(values), "values"
-        )
-    else:
-        points = finite_array(values, "values")
+    points = complex_array(values, "values")
     if points.ndim != 1 or not points.size:
         raise ValueError(f"values must list one or more numbers, not shape {points.shape}")
     if len(np.unique(points)) < len(points):

@@ -136,20 +136,16 @@ def _step(equations: StackEquations, index: Index, given: Array) -> tuple[Array,
 
 
 def _log_marginals(equations: StackEquations, index: Array, cavities: Array) -> Array:
-    prior, (field, onsager, _, _) = (
-        equations.variables.select(index).prior,
-        equations.split(cavities),
-    )
+    prior = equations.variables.select(index).prior
+    field, onsager, _, _ = equations.split(cavities)
     logs = listed(prior, field.shape)[1] + cavity_logs(prior, field, onsager)
     return logs - log_total(logs)
 
 
 def _agrees(equations: StackEquations, index: Array, cavities: Array, lists: Lists) -> Array:
     """Whether the marginals under these cavities are those of the lists, or near them."""
-    logs, mass = (
-        _log_marginals(equations, index, cavities),
-        lists.probabilities[index].swapaxes(0, 1),
-    )
+    logs = _log_marginals(equations, index, cavities)
+    mass = lists.probabilities[index].swapaxes(0, 1)
     nats = np.where(mass > 0, mass * (np.log(mass) - logs), 0).sum(axis=0)
     limit = _NATS + _NOISE_NATS * lists.lost[index, None]
     return ((nats <= limit) | (np.abs(mass - np.exp(logs)).sum(axis=0) <= 2 * _SHIFT)).all(axis=1)

@@ -16,7 +16,7 @@ from adatap.numerics.arrays import Array
 from adatap.numerics.products import BLOCK_ENTRIES
 from adatap.numerics.small import diagonals
 
-Answer = TypeVar("Answer")
+Found = TypeVar("Found")
 Record = TypeVar("Record", bound=tuple[Array, ...])
 Index = Array | slice
 _ROUNDING = 1e-13  # of a Gram matrix, beside its largest entry
@@ -149,10 +149,8 @@ class StackEquations:
         If `held`, the variables' site precisions stay positive in this step.
         """
         variables, cavities = (self.held if held else self.variables), self.split(given)
-        sites, row_sites = (
-            certain(variables.select(index).tilt(cavities)).sites,
-            Sites(given[:, :0]),
-        )
+        sites = certain(variables.select(index).tilt(cavities)).sites
+        row_sites = Sites(given[:, :0])
         if variables.fixed:
             sites = Sites(*(np.tile(part, (len(given), 1)) for part in sites))
         if self.free_rows:
@@ -173,20 +171,16 @@ class StackEquations:
 
     def assess(self, index: Index, response: Response) -> StackState:
         """As far as the variables go. The cavities that are found stand in for those given."""
-        variables, (centre, variance, pull, field, onsager, *_) = (
-            self.variables.select(index),
-            response,
-        )
+        variables = self.variables.select(index)
+        centre, variance, pull, field, onsager, *_ = response
         moments, residual = (centre.copy(), variance), np.zeros(len(centre))
         tilted = certain(variables.tilt(Cavities(field, onsager)))
         log_z = variables.log_z(tilted, *moments, pull, onsager) + response.log_correlation / 2
         if not variables.fixed:
             residual = variables.residual(tilted, onsager, *moments)
             moments = tilted.mean, tilted.variance
-        residual, found = (
-            np.where(np.isfinite(log_z), residual, np.nan),
-            self.joined(field, onsager),
-        )
+        residual = np.where(np.isfinite(log_z), residual, np.nan)
+        found = self.joined(field, onsager)
         ends = response.precision, found[:, :0], centre, log_z, residual
         return StackState(found.copy(), np.zeros(len(centre)), found, *moments, *ends)
 
@@ -254,7 +248,7 @@ def _gram(design: Array, precision: Array) -> Array:
     return (design.mT * precision[..., None, :]) @ design
 
 
-def certain(answer: Answer | None) -> Answer:
+def certain(answer: Found | None) -> Found:
     """A term gives None only for a lone problem."""
     assert answer is not None
     return answer

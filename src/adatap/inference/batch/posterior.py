@@ -180,10 +180,8 @@ class BatchPosterior(SoftOutputs):
         if diagonal is not None:
             raise ValueError("diagonal must be given for a KernelModel, and only for one")
         design, offsets = for_prediction(design=design, offsets=offsets)
-        rows, (count, size) = (
-            finite_array(design.toarray() if issparse(design) else design, "design"),
-            self.mean.shape,
-        )
+        rows = finite_array(design.toarray() if issparse(design) else design, "design")
+        count, size = self.mean.shape
         if rows.ndim < 2 or rows.shape[-1] != size or rows.shape[:-2] not in ((), (count,)):
             raise ValueError(
                 f"design must have shape (rows, {size}) or ({count}, rows, {size}), "

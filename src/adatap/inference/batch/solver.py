@@ -158,10 +158,8 @@ def _iterate(
         index = np.flatnonzero((state.residual > tol) & (damping > _LEAST_DAMPING))
         if not len(index):
             break
-        given, share = (
-            state.given[index],
-            np.minimum(damping[index], SETTLING_DAMPING if held else 1),
-        )
+        given = state.given[index]
+        share = np.minimum(damping[index], SETTLING_DAMPING if held else 1)
         stiffness = state.stiffness[index] * (1 - share)
         given += share[:, None] * (state.found[index] - given)
         evaluate = partial(equations.evaluate, held=held)

@@ -42,11 +42,8 @@ class ChainAnswer(SoftOutputs):
 
     def __init__(self, model: LayeredModel, outcome: Outcome[ChainSolution]) -> None:
         self.model, self._solution = model, outcome.solution
-        self.log_z, self.status, self.residual = (
-            outcome.solution.log_z,
-            outcome.status,
-            outcome.residual,
-        )
+        self.log_z = outcome.solution.log_z
+        self.status, self.residual = outcome.status, outcome.residual
         self.history, self.safeguards = outcome.history, outcome.safeguards
         self._stages = [
             Answer(own.model, self.method, replace(outcome, solution=stage))  # type: ignore[arg-type]

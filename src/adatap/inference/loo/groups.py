@@ -101,6 +101,5 @@ def _pieces(part: Posterior, groups: Array) -> Iterator[tuple[Array, Array, Arra
     for group in np.flatnonzero(sizes > _PIECE):  # these touch fewer variables than they have rows
         rows = design[at := np.flatnonzero(groups == group)]
         touched = np.unique(rows.indices)
-        picks = np.ones(len(touched)), touched, np.arange(len(touched) + 1)
-        variables = csr_array(picks, shape=(len(touched), design.shape[1]))
+        variables = eye_array(design.shape[1], format="csr")[touched]
         yield at, rows[:, touched] @ root(variables), np.full(len(touched), group)

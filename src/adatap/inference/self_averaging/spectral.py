@@ -133,9 +133,8 @@ class Spectral(Scheme[Pass]):
         onsager = np.full(size, cavity.onsager)
         about = state.mean, cavity.field + onsager * state.mean, onsager
         log_z = centred_log_partition(model.prior, log_partition, *about).sum()
-        log_z += self.form.log_correlation(state.shared, state.averages) / 2 + energy(
-            model, state.mean
-        )
+        log_z += self.form.log_correlation(state.shared, state.averages) / 2
+        log_z += energy(model, state.mean)
         rows: tuple[Any, Any, Any] = None, None, None
         row_sites = Sites()
         if self.rows is not None:
@@ -160,9 +159,7 @@ class Spectral(Scheme[Pass]):
         )
         response = Response(EMPTY, EMPTY, EMPTY, EMPTY)
         if self.rows is not None:
-            if not (
-                np.all(cavity.variance >= 0) and np.isfinite(cavity.mean + cavity.variance).all()
-            ):
+            if not np.all((cavity.variance >= 0) & np.isfinite(cavity.mean + cavity.variance)):
                 return None
             variance = np.full_like(cavity.mean, cavity.variance)
             response = self.rows.factor.response(self.rows.targets, cavity.mean, variance)
@@ -197,17 +194,8 @@ class Spectral(Scheme[Pass]):
         found = self._tilt(Cavity(field, averages.onsager, row_mean, averages.row_variance))
         if found is None:
             return None
-        state = Pass(
-            given,
-            tilt.variables.variance,
-            shared,
-            averages,
-            mean,
-            row_force,
-            found,
-            0,
-            form.exempt(shared, wanted),
-        )
+        before, exempt = tilt.variables.variance, form.exempt(shared, wanted)
+        state = Pass(given, before, shared, averages, mean, row_force, found, 0, exempt)
         residual = max(self._residual(state), form.unsolved)
         if not np.isfinite(residual + averages.log_correlation):
             return None

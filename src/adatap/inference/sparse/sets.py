@@ -56,11 +56,8 @@ def _grown(lead: int, units: Array, hits: Array, odds: Array, level: float) -> t
     near = np.flatnonzero((np.abs(units[:, lead] @ units) >= _PURITY) & (odds > 0))
     near = np.union1d(near, lead)  # a constant column resembles none
     units, hits, odds = units[:, near], hits[:, near], odds[near]
-    inside, allowed, missed = (
-        np.zeros(len(near), bool),
-        np.ones(len(near), bool),
-        np.ones(len(hits)),
-    )
+    inside, allowed = np.zeros(len(near), bool), np.ones(len(near), bool)
+    missed = np.ones(len(hits))
     new = near.searchsorted(lead)
     while True:
         likeness = np.abs(units[:, new] @ units)

@@ -11,7 +11,7 @@ from adatap.inference.answer import Answer
 from adatap.model import KernelModel
 from adatap.numerics.arrays import Array
 
-_APART = 1.5  # at this separation each of two Gaussians has 7% of its mass past the divide
+APART = 1.5  # at this separation each of two Gaussians has 7% of its mass past the divide
 _STRADDLING = 0.1  # discounts a state that spans two others: its Gaussian fills the gap between
 _NEGLIGIBLE = 1e-6  # of the heaviest state's weight
 _SEARCHED = 24  # the best set is exact among this many of the heaviest states
@@ -44,7 +44,7 @@ def separation(one: Answer, other: Answer) -> float:
 
 def overlap(one: Answer, other: Answer) -> bool:
     """Whether adding the two weights would count some mass twice."""
-    return separation(one, other) < _APART
+    return separation(one, other) < APART
 
 
 def distinct(states: Sequence[Answer]) -> list[Answer]:

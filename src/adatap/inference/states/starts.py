@@ -56,10 +56,8 @@ class _MeanField:
 
     def __init__(self, equations: Equations, model: Model, rows: Sites) -> None:
         self.prior, self.size = model.prior, model.n_variables
-        self.centre, self.deviation = (
-            equations.variables.mean,
-            np.sqrt(equations.variables.variance),
-        )
+        self.centre = equations.variables.mean
+        self.deviation = np.sqrt(equations.variables.variance)
         self.couplings, self.fields = None, model.fields
         if model._couplings is not None:
             self.couplings = model._couplings.toarray()
@@ -184,7 +182,7 @@ def _subset_fits(
     if variables is None or alone is None:
         return
     peak, size, zero = alone.mean, len(cold.mean), np.zeros(len(cold.mean))
-    at_peak = np.maximum(alone.sites.precision, 0)
+    seen, at_peak = rows.observations, np.maximum(alone.sites.precision, 0)
     few = min(equations.model.n_variables, max(size // 2, 1))
     for _ in range(count):
         precision = at_peak * (rng.permutation(size) < few)
@@ -193,9 +191,7 @@ def _subset_fits(
             if (gaussian := equations.form.factorise(variables.sites, sites)) is None:
                 break
             means = equations.means(gaussian, variables.sites, sites)
-            slope = rows.observations.factor.response(rows.observations.targets, means.rows, zero)[
-                1
-            ]
+            slope = seen.factor.response(seen.targets, means.rows, zero)[1]
             ratio = rows.copies * slope / (peak - means.rows)
             precision = np.where(np.isfinite(ratio) & (ratio > 0), ratio, at_peak)
             precision = np.minimum(precision, 10 * at_peak)

@@ -13,6 +13,7 @@ import numpy as np
 from adatap.forms import Sites
 from adatap.numerics.arrays import Array, in_parts
 from adatap.numerics.families import Family
+from adatap.numerics.small import diagonals
 
 SHARPEST = 1e-6  # of the squared gap between two values: the least variance of a guiding site
 _FAINTEST = 1e-4  # a branch with this share of its problem's weight is kept while there is room
@@ -86,9 +87,9 @@ class Tree:
         logs, chances = np.zeros((2, len(problem)))
         shocks = np.zeros((len(problem), levels * size))  # of the fixed variables, in deviations
         for level in range(levels):
-            done = slice(level * size)
-            rows = self._factor[level * size : (level + 1) * size]
-            own = rows[:, :, done.stop : done.stop + size]
+            done, now = slice(level * size), slice(level * size, (level + 1) * size)
+            rows = self._factor[now]
+            own = rows[:, :, now]
             moved = np.einsum("anj,nj->an", rows[:, :, done].take(problem, 1), shocks[:, done])
             centres = _whitened(moved, own.take(problem, 1))
             points = _whitened(self._points[level] - self._mean[level][:, None], own)
@@ -97,9 +98,7 @@ class Tree:
             node, value, chance = choose(scores, problem)
             logs, chances = scores[value, node] - chance, chances[node] + chance
             problem, shocks = problem[node], shocks.take(node, axis=0)
-            shocks[:, done.stop : done.stop + size] = (
-                points[:, value, problem] - centres[:, node]
-            ).T
+            shocks[:, now] = (points[:, value, problem] - centres[:, node]).T
             trail.append((node, value))
         picks, leaf = np.empty((len(problem), levels), dtype=np.intp), np.arange(len(problem))
         at = leaf
@@ -199,7 +198,7 @@ def _ordered_factor(covariance: Array, units: Array, size: int) -> tuple[Array, 
     """Each problem's order, and its Cholesky factor in that order, as (row, problem, column)."""
     (count, levels), every = units.shape, np.arange(len(units))
     order, columns = np.empty((count, levels), dtype=np.intp), np.zeros(covariance.shape)
-    left = np.einsum("bii->bi", covariance).copy()
+    left = diagonals(covariance).copy()
     least = 1e-14 * left  # the rest is rounding
     for level in range(levels):
         order[:, level] = site = (sum(left[:, a::size] for a in range(size)) / units).argmin(axis=1)

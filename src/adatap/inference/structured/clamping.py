@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from adatap.inference.driver import Driver, Outcome
 from adatap.inference.sampling.tempering import Tempering
-from adatap.inference.states.overlap import heaviest_apart
+from adatap.inference.states.overlap import APART, heaviest_apart
 from adatap.inference.structured.scheme import FixedPoint, Iterate, Lagging, Structured
 from adatap.inference.structured.structure import Structure
 from adatap.model.spins import Spins
@@ -26,7 +26,6 @@ _LONG_RANGE = 0.05  # of all variance, which a clamp must explain to be worth it
 _ROUGH = 3e-3  # the residual at which a fixed point's weight and place are known
 _NEAR = 0.02  # a residual beyond which a state is no fixed point even roughly
 _MAGNETISED = 0.15  # the mean square of the means, from which the mirror image may be a mode
-_APART = 1.5  # in the two deviations: each Gaussian then has 7% of its mass past the divide
 _FOREIGN = 4  # deviations along a state's mean, beyond which a draw is not of that state
 _STALLED = 3.0  # nats added to a leaf that did not converge, so that it is split sooner
 _NEGLIGIBLE = 1e-6  # of the weight
@@ -165,7 +164,7 @@ def apart(one: Piece, other: Piece) -> bool:
     """Whether two pieces are different modes of the spins that are free in both."""
     gap = (one.mean - other.mean) * (one.free & other.free)
     deviations = sum(np.sqrt(max(gap @ piece.covariance @ gap, 0)) for piece in (one, other))
-    return bool(gap @ gap > max(_APART * deviations, _NEAR))
+    return bool(gap @ gap > max(APART * deviations, _NEAR))
 
 
 def _overlap(one: Piece, other: Piece) -> bool:

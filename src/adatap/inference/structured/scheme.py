@@ -133,10 +133,8 @@ class Structured(Iteration[Iterate, FixedPoint]):
         left = site.blocks[:, 0, 0] - (slopes * site.blocks[:, 0]).sum(axis=1)
         slopes[:, 0] = -1
         whitening = -slopes / np.sqrt(np.maximum(left, _LEAST_VARIANCE))[:, None]
-        upper = np.zeros((size, size), order="F")
-        upper[structure.real.nonzero()[0], structure.members[structure.real]] = whitening[
-            structure.real
-        ]
+        upper, real = np.zeros((size, size), order="F"), structure.real
+        upper[real.nonzero()[0], structure.members[real]] = whitening[real]
         root = dtrtri(upper, overwrite_c=True)[0]
         others = structure.rest - cavity.couplings
         force = others @ site.mean - cavity.fields

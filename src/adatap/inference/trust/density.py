@@ -102,10 +102,8 @@ class Proposal:
         else:
             edges, zero = _edges(posterior, model), np.zeros((1, self.size))
             spike = 1 - self.prior.inclusion_probability(zero[0], zero[0])
-            self.low, self.width = (
-                np.vstack([edges[:-1], zero]),
-                np.vstack([np.diff(edges, axis=0), zero]),
-            )
+            self.low = np.vstack([edges[:-1], zero])
+            self.width = np.vstack([np.diff(edges, axis=0), zero])
             self._atom = np.vstack([np.full_like(edges[1:], -np.inf), np.log(spike)])
         middle = self.low + self.width / 2
         mass = self.log_prior(middle, self.width, self._atom)

@@ -20,9 +20,8 @@ def draw_variables(part: Posterior, n: int, rng: np.random.Generator) -> Array:
     draws = plain.T * part._rescaling()
     for index, own in part.corrections.items() if isinstance(part, Corrected) else ():
         run, spreads = gaussian.design.runs[index], gaussian.system.level_covariances(index)
-        scores = np.linalg.inv(np.linalg.cholesky(spreads)) @ plain[run].reshape(
-            len(spreads), -1, n
-        )
+        levels = plain[run].reshape(len(spreads), -1, n)
+        scores = np.linalg.inv(np.linalg.cholesky(spreads)) @ levels
         draws[:, run] = _skewed(scores, own).reshape(-1, n).T
     return part.mean + draws
 

@@ -46,10 +46,8 @@ class Skews:
         hierarchy, posterior, root = self.hierarchy, self.posterior, self.roots[term]
         if term in hierarchy.smooths:
             return self.dense[hierarchy.runs[term]]
-        index, variances = (
-            hierarchy.factors.index(term),
-            hierarchy.level_covariances(posterior, term),
-        )
+        index = hierarchy.factors.index(term)
+        variances = hierarchy.level_covariances(posterior, term)
         if isinstance(posterior, Corrected) and index in posterior.corrections:
             third = np.einsum("ai,aj,ak,gijk->ga", *[root] * 3, posterior.corrections[index].third)
         else:
