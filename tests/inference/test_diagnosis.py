@@ -1,13 +1,18 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from problems import labelled, probit, rbf, sixteen_spins, sparse_recovery, symmetric
 from scipy.sparse import diags_array, kronsum
+from scipy.stats import multivariate_normal
 
 from adatap import KernelModel, Model, Posterior, ensembles, exact, likelihoods, priors, solve
 from adatap.inference.driver import Outcome
 from adatap.inference.solver import solve_quietly
 from adatap.inference.trust import diagnosis
+from adatap.inference.trust.draws import Draws
 from adatap.inference.trust.loops import loop_gains
+from adatap.inference.weighted import Weighted
 
 
 def glass(beta, size=150, field=0.3):
@@ -122,3 +127,20 @@ def test_loop_gains_of_a_regular_graph():
 def test_refuses_a_bad_seed():
     with pytest.raises(ValueError, match="seed"):
         solve(glass(0.1, 5)).diagnose(seed="one")
+
+
+@pytest.mark.parametrize("values", [(-1, 1), (0, 1), (0, 1, 3)], ids=str)
+def test_draws_cover_discrete_variables_beside_continuous_ones(values):
+    rng = np.random.default_rng(0)
+    design, targets = rng.standard_normal((12, 6)) / 2, rng.standard_normal(12)
+    prior = priors.Blocks([(priors.Discrete(values), 3), (priors.Gaussian(), 3)])
+    noise = likelihoods.Gaussian(2)
+    posterior = solve(Model(prior, design=design, targets=targets, likelihood=noise))
+    # The Gaussian variables integrate out, and the others are enumerated.
+    states = np.array(list(product(values, repeat=3)))
+    law = multivariate_normal(targets, design[:, 3:] @ design[:, 3:].T + 2 * np.eye(12))
+    mass = law.pdf(states @ design[:, :3].T)
+    found = Draws.of(Weighted([posterior]), rng).weighted()
+    assert found.log_z == pytest.approx(np.log(mass.mean()), abs=0.05)
+    assert found.mean[:3] == pytest.approx(mass @ states / mass.sum(), abs=0.06)
+    assert posterior.diagnose().reliable

@@ -9,6 +9,7 @@ from adatap.inference.symbols import listed
 from adatap.model import KernelModel, Model
 from adatap.model.models import ClusterModel
 from adatap.numerics.arrays import Array, as_complex
+from adatap.priors import Prior
 
 _MOST_ENTRIES = 100_000  # of the design and couplings together
 _BODY = np.linspace(-5, 5, 41)  # edges of cells, in deviations of a marginal and of the prior
@@ -85,7 +86,7 @@ class ExactDensity:
 class Proposal:
     """Independent variables, each over atoms and over cells in which it is uniform.
 
-    Arrays have a column for each variable. An atom is a cell of width 0.
+    Arrays have a column for each variable. An atom is a cell of width 0, at one of the `values`.
     """
 
     @np.errstate(all="ignore")
@@ -93,18 +94,17 @@ class Proposal:
         model = density.model
         self.prior, self.size, self.mean = model.prior, model.n_variables, posterior.mean
         if density.parts > 1:
-            self.low, self._atom = listed(self.prior, (self.size,))
+            self.values, self._atom = listed(self.prior, (self.size,))
             self.mean, self.size = as_complex(self.mean), self.size // density.parts
-            self.width = np.zeros(self.low.shape)
-        elif self.prior.atoms() is not None:
-            self.low, self._atom = self.prior._atom_table(self.size)
-            self.width = np.zeros(self.low.shape)
+            continuous = np.zeros(self.size, dtype=bool)
         else:
-            edges, zero = _edges(posterior, model), np.zeros((1, self.size))
-            spike = 1 - self.prior.inclusion_probability(zero[0], zero[0])
-            self.low = np.vstack([edges[:-1], zero])
-            self.width = np.vstack([np.diff(edges, axis=0), zero])
-            self._atom = np.vstack([np.full_like(edges[1:], -np.inf), np.log(spike)])
+            self.values, self._atom, continuous = _atoms(self.prior, self.size)
+        self.low, self.width = self.values, np.zeros(self.values.shape)
+        if continuous.any():
+            edges = _edges(posterior, model)
+            self.low = np.vstack([edges[:-1], self.low])
+            self.width = np.vstack([np.diff(edges, axis=0) * continuous, self.width])
+            self._atom = np.vstack([np.full_like(edges[1:], -np.inf), self._atom])
         middle = self.low + self.width / 2
         mass = self.log_prior(middle, self.width, self._atom)
         if density.parts > 1:
@@ -141,6 +141,23 @@ class Proposal:
 
     def _log_ratios(self, points: Array, at: tuple[Array, Array], chances: Array) -> Array:
         return self.log_prior(points, self.width[at], self._atom[at]) - np.log(chances[at])
+
+
+def _atoms(prior: Prior, size: int) -> tuple[Array, Array, Array]:
+    """The atoms' values and log masses, and which variables have a density too.
+
+    Such a variable has one atom, at zero, whose mass may be none.
+    """
+    if prior.is_discrete:
+        return *prior._atom_table(size), np.zeros(size, dtype=bool)
+    kinds, which = prior._distinct_sites()
+    tables = {k: kind._atom_table(1) for k, kind in enumerate(kinds) if kind.is_discrete}
+    values = np.zeros((max((len(own) for own, _ in tables.values()), default=1), size))
+    log_mass, which = np.full(values.shape, -np.inf), np.broadcast_to(which, size)
+    log_mass[0] = np.log(1 - prior.inclusion_probability(values[0], values[0]))
+    for k, (own, logs) in tables.items():
+        values[: len(own), which == k], log_mass[: len(own), which == k] = own, logs
+    return values, log_mass, ~np.isin(which, list(tables))
 
 
 def _edges(posterior: Answer, model: Model) -> Array:

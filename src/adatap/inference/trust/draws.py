@@ -61,12 +61,11 @@ class Draws:
         self.answer, self.density, self.rng = answer, density, rng
         self.proposal, self._parts = Proposal(answer.parts[0], density), density.parts
         self.size = len(answer.mean) // self._parts  # a complex variable is drawn whole
-        atoms = density.model.prior.atoms()
-        gaps = np.diff(np.sort(atoms[0], axis=0), axis=0) if atoms else ()
-        least = _SHARE_OF_GAP * np.max(gaps, axis=0) if len(gaps) else 1e-9 * answer.mean
         if self._parts > 1:
-            least = _SHARE_OF_GAP * np.sqrt(least_gaps(self.proposal.low)).repeat(self._parts)
-        self._floor = least**2 + 1e-300
+            gaps = np.sqrt(least_gaps(self.proposal.values)).repeat(self._parts)
+        else:
+            gaps = np.diff(np.sort(self.proposal.values, axis=0), axis=0).max(axis=0, initial=0)
+        self._floor = np.where(gaps > 0, _SHARE_OF_GAP * gaps, 1e-9 * answer.mean) ** 2 + 1e-300
         self.confirm = False  # whether the draws have shown the answer to be right
 
     @classmethod
