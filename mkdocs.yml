@@ -1,6 +1,8 @@
 site_name: adatap
-site_description: Approximate Bayesian inference in dense models by the TAP mean-field method
+site_description: Fast approximate Bayesian inference by TAP and expectation propagation
 use_directory_urls: false # so that the site can be read from disk
+exclude_docs: scripts/
+hooks: [docs/scripts/typeset.py]
 
 theme:
   name: material
@@ -9,10 +11,13 @@ theme:
 
 markdown_extensions:
   - tables
+  - pymdownx.arithmatex:
+      generic: true
   - pymdownx.highlight
   - pymdownx.superfences
   - toc:
       permalink: true
+      toc_depth: 3
 
 validation:
   omitted_files: warn
@@ -29,7 +34,7 @@ plugins:
             docstring_options:
               warn_missing_types: false
             filters: public
-            heading_level: 2
+            heading_level: 3
             show_root_toc_entry: false
             members_order: source
             merge_init_into_class: true
@@ -39,79 +44,44 @@ plugins:
 
 nav:
   - Home: index.md
+  - How it works: concepts.md
   - Tutorials:
-      - Data: tutorials/data.md
       - Mixed models: tutorials/mixed.md
-      - Spins: tutorials/spins.md
-      - Theory: tutorials/theory.md
-  - Models:
-      - Models and solving: solving.md
-      - Priors and likelihoods: factors.md
-      - Complex signals: complex.md
-      - Layers: layers.md
-      - Choosing a method: choosing.md
-      - How far to trust an answer: trust.md
-      - Leave-one-out: leave-one-out.md
-  - Other methods:
-      - Several states: states.md
-      - Sampling: sampling.md
-      - The spectral method: spectral.md
-      - Self-averaging equations: self-averaging.md
-      - Factor graphs and belief propagation: graphs.md
-  - Estimators:
-      - Formulas and random effects: formulas.md
-      - How formulas are fitted: formula-method.md
-      - Linear estimators: estimators.md
-      - Many classes: classes.md
-      - Sparse regression on correlated columns: selection.md
-      - Gaussian processes: gaussian-processes.md
-      - Checking the model: model-check.md
-      - Boltzmann machine: boltzmann.md
-      - Independent components: ica.md
-      - Plots, reports and ArviZ: plots.md
-  - The command and its files:
-      - The command: command.md
-      - Ising files: ising-files.md
-      - Network files: graph-files.md
-      - Saved models: saved-models.md
-  - Scale:
-      - Overview: scale.md
-      - Many small problems: batches.md
-      - Sparse designs and operators: sparse.md
-      - Rows in pieces: online.md
-      - Rows on a cluster: cluster.md
-      - GPUs: gpu.md
-  - Theory:
-      - Ensembles and replicas: theory.md
-      - Teacher and student: teacher-student.md
-      - Bolthausen's iteration: bolthausen.md
-      - Conditional moments: conditional-moments.md
-      - Low temperature: parisi.md
-      - The perceptron: perceptron.md
-      - The Hopfield model: hopfield.md
-      - From equations to functions: equations.md
-      - The paper's figures: paper.md
-  - Examples:
-      - Compressed sensing: examples/compressed-sensing.md
-      - Deblurring: examples/deblurring.md
-      - Detection: examples/detection.md
-      - Belief network: examples/belief-network.md
-      - Error-correcting code: examples/ldpc.md
-      - Matching: examples/matching.md
-      - Knapsack: examples/knapsack.md
-      - Travelling salesman: examples/travelling-salesman.md
+      - Predict a column: tutorials/data.md
+      - Recover a sparse signal: tutorials/recovery.md
+      - Spins and their theory: tutorials/spins.md
+  - Fitting data:
+      - formulas.md
+      - estimators.md
+      - gaussian-processes.md
+      - unsupervised.md
+      - checking.md
+      - plots.md
+      - command.md
+  - Building models:
+      - solving.md
+      - factors.md
+      - signals.md
+      - detection.md
+      - states.md
+      - graphs.md
+      - constraints.md
+  - Scaling up:
+      - scale.md
+      - cluster.md
+      - gpu.md
+  - The method:
+      - methods.md
+      - trust.md
+      - theory.md
+      - bolthausen.md
+      - papers.md
   - Reference:
-      - adatap: reference/adatap.md
-      - adatap.priors: reference/priors.md
-      - adatap.likelihoods: reference/likelihoods.md
-      - adatap.activations: reference/activations.md
-      - adatap.ensembles: reference/ensembles.md
-      - adatap.estimators: reference/estimators.md
-      - adatap.theory: reference/theory.md
-      - adatap.formats: reference/formats.md
-      - adatap.plots: reference/plots.md
+      - reference.md
+      - model-files.md
+      - saved-models.md
   - The project:
-      - Benchmarks: benchmarks.md
-      - Against other libraries: race.md
-      - Architecture: architecture.md
-      - Contributing: contributing.md
+      - race.md
+      - benchmarks.md
+      - architecture.md
+      - contributing.md

@@ -1,6 +1,6 @@
 """Draw the phase diagram of the Hopfield model, and recall beside its theory.
 
-See docs/hopfield.md.
+See docs/theory.md.
 """
 
 import argparse

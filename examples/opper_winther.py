@@ -1,7 +1,7 @@
 """Compute and draw Figs. 1-4 of Opper & Winther 2001, Phys. Rev. E 64, 056131.
 
 Figs. 1-3 compare leave-one-out fields from the cavities with those from refits. Fig. 4 compares
-the free energies under four Onsager terms with replica theory. See docs/paper.md.
+the free energies under four Onsager terms with replica theory. See docs/papers.md.
 """
 
 import argparse

@@ -85,12 +85,12 @@ def test_new_factors_take_under_thirty_lines():
 
 
 def test_reference_lists_every_public_name():
-    reference = ROOT / "docs" / "reference"
-    listed = re.search(r"members: \[(.*)\]", (reference / "adatap.md").read_text())[1].split(", ")
+    reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    listed = re.search(r"members: \[(.*)\]", reference)[1].split(", ")
     names = {*adatap.__all__, *adatap._HOMES}
     modules = {name for name in names if inspect.ismodule(getattr(adatap, name))}
     assert set(listed) == names - modules
-    assert all((reference / f"{name}.md").exists() for name in modules)
+    assert all(f"::: adatap.{name}\n" in reference for name in modules)
 
 
 def test_readme_links_lead_to_files():
