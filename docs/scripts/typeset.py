@@ -15,7 +15,7 @@ def as_mathml(formula):
     """Bad LaTeX raises an error, which fails the build."""
     tag, latex = formula[1], html.unescape(formula[2])
     mathml = CONVERTER.convert_with_local_state(latex, displaystyle=tag == "div")
-    return f'<{tag} class="arithmatex">{mathml}</{tag}>'
+    return f'<{tag} class="arithmatex" style="padding: 0.4em 0">{mathml}</{tag}>'
 
 
 def on_page_content(content, **_):
