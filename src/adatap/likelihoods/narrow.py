@@ -5,6 +5,7 @@ differences of ln F between the nodes come from integrating its two derivatives,
 cancel where ln F is large, and ln F itself is needed at the mean alone.
 """
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,9 @@ from adatap.likelihoods.rows import Rows
 from adatap.numerics.arrays import Array
 from adatap.numerics.products import matrix_product
 
-_ENTRIES = 1 << 14  # rows times nodes, whose temporaries stay in cache
+Averaged = Callable[[Rows, Array], Array]  # a function of h, given at points (k, rows)
+
+_ENTRIES = 1 << 15  # rows times nodes, whose temporaries stay in cache
 _COVERED = 0.98  # of the rows, by the rule that all of them get. The rest get a longer one
 
 
@@ -41,14 +44,17 @@ _RULES = [_rule(size) for size in (3, 4, 5, 6, 8, 10)]
 _LIMITS = np.array([7e-4, 7e-3, 0.02, 0.045, 0.1, 0.18])
 
 
-def fill_narrow(rows: Rows, result: Array) -> Array:
-    """Write the response of the narrow rows into `result`, and return where the others are."""
-    variation = _variation(rows)
-    left = np.flatnonzero(~(variation <= _LIMITS[-1]))
-    if 2 * len(left) < len(variation):
-        _fill(rows, variation, result)
-        return left
-    return np.arange(len(variation))
+def narrow_response(rows: Rows, *averaged: Averaged) -> tuple[Array, Array]:
+    """The four parts of the response, then the tilted mean of each function; and the wide rows.
+
+    The entries of the wide rows are the caller's to fill. If most are wide, all count as such.
+    """
+    variation, result = _variation(rows), np.empty((4 + len(averaged), len(rows.mean)))
+    wide = np.flatnonzero(~(variation <= _LIMITS[-1]))
+    if 2 * len(wide) >= len(variation):
+        return result, np.arange(len(variation))
+    _fill(rows, variation, averaged, result)
+    return result, wide
 
 
 def _variation(rows: Rows) -> Array:
@@ -58,23 +64,25 @@ def _variation(rows: Rows) -> Array:
     return variance * (slope * slope + 3 * np.abs(bend) + 2 / own._smooth_length(rows) ** 2)
 
 
-def _fill(rows: Rows, variation: Array, result: Array) -> None:
+def _fill(rows: Rows, variation: Array, averaged: Sequence[Averaged], result: Array) -> None:
     needed = _COVERED * np.count_nonzero(variation <= _LIMITS[-1])
     which = next(i for i, own in enumerate(_LIMITS) if np.count_nonzero(variation <= own) >= needed)
     step = _ENTRIES // len(_RULES[which].nodes)
     for first in range(0, len(variation), step):
         at = slice(first, first + step)
-        _apply(_RULES[which], rows.take(at), result[:, at])
+        _apply(_RULES[which], rows.take(at), averaged, result[:, at])
     if len(index := np.flatnonzero((variation > _LIMITS[which]) & (variation <= _LIMITS[-1]))):
-        longer = np.empty((4, len(index)))
-        _fill(rows.take(index), variation[index], longer)
+        longer = np.empty((len(result), len(index)))
+        _fill(rows.take(index), variation[index], averaged, longer)
         result[:, index] = longer
 
 
-def _apply(rule: _Rule, rows: Rows, result: Array) -> None:
+def _apply(rule: _Rule, rows: Rows, averaged: Sequence[Averaged], result: Array) -> None:
     own, targets, mean, variance = rows
     deviation = np.sqrt(variance)
-    slopes, bends = own._derivatives(targets, mean + deviation * rule.nodes)
+    h = deviation * rule.nodes
+    h += mean
+    slopes, bends = own._derivatives(targets, h)
     shares = matrix_product(rule.of_slopes, slopes)
     shares -= deviation * matrix_product(rule.of_bends, bends)
     shares *= deviation
@@ -87,3 +95,5 @@ def _apply(rule: _Rule, rows: Rows, result: Array) -> None:
     bends *= shares
     result[2] = matrix_product(rule.weights, bends)[0] / mass
     result[3] = 1 - variance * result[2]
+    for line, function in zip(result[4:], averaged, strict=True):
+        line[:] = matrix_product(rule.weights, shares * function(rows, h))[0] / mass

@@ -7,7 +7,7 @@ from numpy.polynomial import hermite_e
 from scipy.special import factorial
 
 from adatap.likelihoods.base import Likelihood
-from adatap.likelihoods.narrow import fill_narrow
+from adatap.likelihoods.narrow import narrow_response
 from adatap.likelihoods.rows import POINT, Response, Rows, from_moments
 from adatap.numerics.arrays import Array
 from adatap.numerics.modes import Modes
@@ -99,8 +99,8 @@ class Smooth(Likelihood):
     @quiet
     def response(self, targets: Array, mean: Array, variance: Array) -> Response:
         rows, shape = self._rows(targets, mean, variance)
-        result = np.empty((4, len(rows.mean)))
-        if len(wide := fill_narrow(rows, result)):
+        result, wide = narrow_response(rows)
+        if len(wide):
             result[:, wide] = _wide_response(rows.take(wide))
         return Response(*result.reshape(4, *shape))
 
@@ -113,7 +113,10 @@ class Smooth(Likelihood):
 
 def _wide_response(rows: Rows) -> Array:
     result, rest = np.empty((4, len(rows.mean))), np.ones(len(rows.mean), dtype=bool)
-    mixed, block = np.flatnonzero(rows.likelihood._suits_mixture(rows)), rows.likelihood._mixed_block
+    mixed, block = (
+        np.flatnonzero(rows.likelihood._suits_mixture(rows)),
+        rows.likelihood._mixed_block,
+    )
     for first in range(0, len(mixed), block):
         index = mixed[first : first + block]
         part = rows.take(index)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from adatap.factor import checked, floats
+from adatap.likelihoods.narrow import narrow_response
 from adatap.likelihoods.predictive import Generator
 from adatap.likelihoods.rows import Response, Rows
 from adatap.likelihoods.scale_mixtures import student_nodes, student_response
@@ -53,12 +54,21 @@ class StudentT(Smooth):
 
     @quiet
     def gradient(self, targets: Array, mean: Array, variance: Array) -> dict[str, Array]:
-        targets, mean, variance, scale = floats(targets, mean, variance, self.scale)
-        _, slope, curvature, _ = self.response(targets, mean, variance)
+        rows, shape = self._rows(targets, mean, variance)
+        (found, wide), (df, scale) = (
+            narrow_response(rows, _log_distance),
+            floats(rows.likelihood.df, rows.likelihood.scale),
+        )
+        if len(wide):
+            part = rows.take(wide)
+            found[:4, wide] = part.likelihood.response(*part[1:])
+        _, slope, curvature, _, distance = found
         # Stretching the residual, the cavity and the scale together only divides the density.
-        stretch = (targets - mean) * slope - variance * (slope * slope - curvature) - 1
-        by_df = self._differences(lambda own: own.response(targets, mean, variance)[0], "df")
-        return {"df": by_df, "scale": stretch / scale}
+        stretch = (rows.targets - rows.mean) * slope - rows.variance * (slope**2 - curvature) - 1
+        by_df = (special.psi((df + 1) / 2) - special.psi(df / 2) - distance + stretch / df) / 2
+        if len(wide):
+            by_df[wide] = part.likelihood._differences(lambda own: own.response(*part[1:])[0], "df")
+        return {"df": by_df.reshape(shape), "scale": (stretch / scale).reshape(shape)}
 
     @quiet
     def target_std(self, mean: Array, variance: Array) -> Array:
@@ -113,8 +123,8 @@ class StudentT(Smooth):
 
     def _derivatives(self, targets: Array, h: Array) -> tuple[Array, Array]:
         (power, core), residual = self._shape(), targets - h
-        inverse = 1 / (core + residual * residual)
-        return power * residual * inverse, power * inverse * (2 * core * inverse - 1)
+        weight = power / (core + residual * residual)
+        return residual * weight, (2 * core / power * weight - 1) * weight
 
     def _suits_mixture(self, rows: Rows) -> Array:
         # For a few rows, finding the modes costs more than all the mixture's terms.
@@ -163,3 +173,7 @@ class StudentT(Smooth):
 
     def _marks(self, targets: Array) -> list[Any]:
         return [targets]
+
+
+def _log_distance(rows: Rows, h: Array) -> Array:
+    return np.log1p((rows.targets - h) ** 2 / rows.likelihood._shape()[1])
