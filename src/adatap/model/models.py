@@ -176,9 +176,21 @@ class Model(_Observed):
 
     def _with(self, prior: Prior, likelihood: Likelihood) -> "Model":
         """For a model with no couplings: the same rows under other factors of the same kinds."""
+        assert self._observations is not None
         model = copy.copy(self)
-        given = self.targets, likelihood, self.offsets, self.weights
-        model.prior, model._observations = prior, Observations.checked(self.design.shape[0], *given)
+        model.prior, model._observations = prior, self._observations.under(likelihood)
+        return model
+
+    def _thinned(self, index: Array) -> "Model":
+        """With these rows alone, each weighted to stand for its share of them all."""
+        model, rows, size = copy.copy(self), self._observations, len(index)
+        assert rows is not None
+        assert self._design is not None
+        given = rows.targets[index], rows.likelihood.take(index, len(rows)), rows.offsets[index]
+        model._observations = Observations.checked(
+            size, *given, rows.weights[index] * len(rows) / size
+        )
+        model._design = self._design[index]
         return model
 
     def _problem(self, index: int) -> "Model":

@@ -76,6 +76,10 @@ class Observations:
         given = targets, likelihood, self.offsets.reshape(-1, 2), self.weights[::2]
         return Observations.checked(len(targets), *given)
 
+    def under(self, likelihood: Likelihood) -> "Observations":
+        """The same rows under another likelihood of the same kind."""
+        return Observations.checked(len(self), self.targets, likelihood, self.offsets, self.weights)
+
     def without(self, row: int) -> "Observations":
         """With one copy of that row of `whole` removed."""
         weights, parts = self.weights.copy(), 1 + self.paired

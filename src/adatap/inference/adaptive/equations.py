@@ -19,6 +19,7 @@ from adatap.numerics.arrays import Array
 from adatap.numerics.products import dot
 
 _FARTHEST = 1e8  # times the size of the answer, which then keeps eight digits
+_COLLAPSED = 1e-280  # a variance so near to underflow that no mismatch in it can be seen
 
 
 class Means(NamedTuple):
@@ -196,9 +197,10 @@ class Equations:
 
 
 def _lost_digits(locations: Array, means: Array, variances: Array) -> float:
-    """1 if the sites lie so far off that the means, which are measured from them, are rounding."""
-    size = np.abs(means).max() + np.sqrt(variances.max())
-    return float(np.abs(locations).max() > _FARTHEST * size)
+    """1 if the cavities have collapsed, or the sites lie so far off that the means are rounding."""
+    widest = variances.max()
+    size = np.abs(means).max() + np.sqrt(widest)
+    return float(0 < widest < _COLLAPSED or np.abs(locations).max() > _FARTHEST * size)
 
 
 def energy(model: Model, mean: Array) -> float:

@@ -9,18 +9,12 @@ from adatap.inference.adaptive.double_loop import DoubleLoop
 from adatap.inference.adaptive.equations import Equations, Iterate
 from adatap.inference.adaptive.joint import Joint
 from adatap.inference.adaptive.newton import mode_start
+from adatap.inference.adaptive.openings import opening
 from adatap.inference.adaptive.parallel import Parallel
 from adatap.inference.adaptive.sequential import Sequential
-from adatap.inference.adaptive.starts import (
-    SETTLING_DAMPING,
-    SETTLING_FLOOR,
-    SETTLING_STEPS,
-    needs_settling,
-)
 from adatap.inference.scheme import Scheme, Solution
 from adatap.model import KernelModel, Model
 
-_FEW = 100  # variables; more start from the self-averaging solution
 FLOORS = (0.01, 1.0, 10.0)  # of a site's precision, in units of the prior's
 # The careful schemes hold the covariance of all sites, which must be scalar. They run
 # up to these numbers of sites.
@@ -44,8 +38,7 @@ def adaptive_schemes(model: Model | KernelModel, earlier: Solution | None) -> It
     """The fast path, damping, bounded sites, one site at a time, and the double loop."""
     form = cheapest_form(model)
     equations = Equations(model, form)
-    first = None if earlier else _balanced_start(equations) or _settled_start(equations)
-    fast = Parallel(equations, earlier, first=first)
+    fast = Parallel(equations, earlier, first=None if earlier else opening(equations))
     has_mode = model._log_concave and not equations.rows.fixed
     if has_mode:
         fast.most_growth = _OVERSHOOT
@@ -76,34 +69,6 @@ def local_schemes(equations: Equations, first: Iterate) -> Iterator[Scheme[Any]]
     if equations.model._scalar and Joint(equations).size <= _SEQUENTIAL_SITES:
         yield Sequential(equations, first, most_steps=60)
     yield Parallel(equations, accelerated=False, name="damped", first=first)
-
-
-def _balanced_start(equations: Equations) -> Iterate | None:
-    """For a few strongly coupled variables, cavities that agree with their variances.
-
-    A stiffened start understates the Onsager terms, and so freezes into an arbitrary mode.
-    """
-    model = equations.model
-    if model.likelihood is not None or model.n_variables >= _FEW or equations.variables.fixed:
-        return None
-    cold = Parallel(equations).start()
-    if cold is None or not cold.stiffness:
-        return cold
-    balanced = DoubleLoop(equations, cold, most_steps=0).start()
-    return cold if balanced is None else balanced.iterate
-
-
-def _settled_start(equations: Equations) -> Iterate | None:
-    """The end of the steps that hold the site precisions positive, for a model that needs them."""
-    if not needs_settling(equations.model):
-        return None
-    held = Parallel(Equations(equations.model, equations.form, SETTLING_FLOOR), accelerated=False)
-    state = held.start()
-    for _ in range(SETTLING_STEPS):
-        if state is None or state.residual < 0.01:
-            break
-        state = held.step(state, SETTLING_DAMPING)
-    return state and equations.evaluate_sites(state.variable_sites, state.row_sites)
 
 
 def _careful(

@@ -12,6 +12,9 @@ from adatap.numerics.families import Family
 from adatap.numerics.products import dot
 
 _FAR = 0.2  # a residual above which plain steps do better on a log-concave model
+# Like rows, such as those of a rare level, all correct the same error, so that full steps swing.
+# Once a step has multiplied the residual by this, all are halved and mixed.
+_SWING = 1.5
 _QUICK = 5  # nearly Newton's steps need no mixing while they divide the residual by this
 
 
@@ -39,13 +42,15 @@ class Mixing:
         self._variables, self._rows = families
         self._anderson, self._log_concave = Anderson(memory), log_concave and memory > 0
         self._error = self._residual = np.inf
+        self._swings = False
 
     def moved(
         self, state: Step, target: Cavities, damping: float, *, retry: bool, newton: bool
     ) -> tuple[Cavities, float]:
         """The next cavities and stiffness. With `newton`, the target is nearly Newton's."""
         quick = newton and state.residual < self._residual / _QUICK
-        self._residual = state.residual
+        self._swings |= self._log_concave and state.residual > _SWING * self._residual
+        self._residual, damping = state.residual, min(damping, 0.5 if self._swings else 1.0)
         plain = self._log_concave and damping == 1 and not state.stiffness
         if plain and (quick or state.residual > _FAR):
             return target, 0.0
