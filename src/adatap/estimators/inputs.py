@@ -138,13 +138,6 @@ def row_vectors(sample_weight: Any, offset: Any, size: int) -> tuple[Array, Arra
     return weights, offsets
 
 
-def checked_labels(y: Any, weights: Array) -> tuple[Array, list[Array]]:
-    """The classes that have weight, and the -1/+1 targets of one fit, or of one a class."""
-    labels = label_vector(y, len(weights))
-    classes = checked_classes(labels[weights > 0])
-    return classes, [signs(label, labels) for label in positive_classes(classes)]
-
-
 def label_vector(y: Any, size: int) -> Array:
     """A class label for each row."""
     labels = column_or_1d(labelled(_present(y, size)), warn=True)

@@ -20,7 +20,7 @@ from adatap.inference.adaptive.evidence import adaptive_solution
 from adatap.inference.adaptive.starts import coupling_strength, pairwise_start, start_at, warm_start
 from adatap.inference.answer import Answer
 from adatap.inference.driver import Driver, Outcome
-from adatap.inference.matching import Cavities, VariableFactors
+from adatap.inference.matching import Cavities, RowFactors, VariableFactors
 from adatap.inference.scheme import Solution
 from adatap.inference.self_averaging.spectral import spectral_schemes
 from adatap.inference.states.restarts import restarts
@@ -65,16 +65,22 @@ def automatic(
     return "spectral", replace(spectral, safeguards=dict(counts))
 
 
+def is_large_recovery(model: Model | KernelModel) -> bool:
+    """Whether it has a sparse prior, Gaussian rows, and a costly design that suits one V."""
+    if model._step_cost <= _COSTLY or model._design is None or model.couplings is not None:
+        return False
+    if model.prior.log_concave or model.prior.is_discrete:
+        return False
+    return RowFactors(model._observations).fixed is not None and _suits_spectral(model)
+
+
 def _pooled_start(model: Model | KernelModel) -> Solution | None:
     """For a large sparse recovery, the spectral answer.
 
     Near the threshold of recovery the error falls slowly, over a hundred steps. Spectral ones
     cost only products, and adaptive ones would take that for a stall.
     """
-    rows = model._observations if model._step_cost > _COSTLY else None
-    if rows is None or model.prior is None or model.prior.log_concave or model.prior.is_discrete:
-        return None
-    if model.couplings is not None or np.isnan(rows.noise).any() or not _suits_spectral(model):
+    if not is_large_recovery(model):
         return None
     try:
         found = Driver(_ROUGH, _POOLED_STEPS).run(islice(spectral_schemes(model, None), 1))
@@ -166,6 +172,7 @@ def operator_method(model: Model | KernelModel) -> str | IID:
 
 
 def _suits_spectral(model: Model | KernelModel) -> bool:
+    """Whether the design's rows are of about one size, and its columns too."""
     if model._design is None or model._has_blocks:
         return False
     norms = model._design.row_squares(), model._design.T.row_squares()

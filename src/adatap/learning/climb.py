@@ -12,6 +12,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from adatap.inference.posterior import Posterior
+from adatap.learning.newton import newton_move
 from adatap.learning.objective import HASTY_TOL, Fit, Objective, Optimum
 from adatap.learning.progress import announce
 from adatap.numerics.arrays import Array
@@ -20,6 +21,8 @@ Optimizer = Callable[..., tuple[Array, float]]
 
 _FLAT = 1e-3  # nats for a unit step of a coordinate: the search stops here
 _NEARLY_FLAT = 5e-2  # and is repeated, then reported as unconverged, if it stalls above this
+_REACHED = 1e-6  # nats that a suggestion promises, as at a slope of _FLAT and a curvature of 1/2
+_CLOSING = 10  # suggestions are followed while each promises this many times less
 _ROUNDS = 3  # of L-BFGS-B, each with fresh curvature
 # Where there may be no fixed point, a failure is slow to establish. So a long step gets only a
 # few more solver steps than the best point took, or more in a second climb if one was cut short.
@@ -79,12 +82,19 @@ class _Edge(Exception):
 class _Climb:
     """The best point so far, and what earlier failures say of how far to step from it."""
 
-    def __init__(self, objective: Objective, start: Array, init: Sequence[Posterior]) -> None:
-        self.objective, self.hurried = objective, False
+    def __init__(
+        self,
+        objective: Objective,
+        start: Array,
+        init: Sequence[Posterior],
+        stiffness: Array | None = None,
+    ) -> None:
+        self.objective, self.hurried, self._stiffness = objective, False, stiffness
         self._failures: list[float] = []  # the best log evidence at each
         self._spare_steps, self._reach, self._least_gain = _SPARE_STEPS, _REACH, 0.0
         self._rough_tol = max(objective.tol, min(1000 * objective.tol, _ROUGH_TOL))
-        self._begin(start, init, max(objective.tol, HASTY_TOL * (objective.is_hasty and not init)))
+        tol = max(objective.tol, HASTY_TOL * (objective.is_hasty and not init))
+        self._begin(start, init, tol if stiffness is None else self._rough_tol)
 
     def _begin(self, vector: Array, init: Sequence[Posterior], tol: float | None = None) -> None:
         fit, gradient = self.objective.solve(vector, init, tol=tol, quick=True)
@@ -159,12 +169,11 @@ class _Climb:
         sharpness = self.objective.sharpness
         for done in range(_ROUNDS):
             before = self.best.height
-            at_edge = not self._round(sharpness if done else 1.0)
+            at_edge = not (self._follow() or self._round(sharpness if done else 1.0))
             self._sharpen()
             best = self.best
-            uphill = np.clip(best.vector + best.gradient / sharpness, *self.objective.bounds.T)
             # An unknown gradient is held as zero, which must not pass for a maximum.
-            flat = best.distance(uphill) < _NEARLY_FLAT and self.objective.has_gradient(best)
+            flat = self._steepness() < _NEARLY_FLAT and self.objective.has_gradient(best)
             stalled = at_edge or best.height < before + _FLAT
             if flat or (stalled and (done or np.all(sharpness == 1))):
                 break
@@ -179,6 +188,38 @@ class _Climb:
         if len(self.best.vector):
             self._round(1.0)
         return Optimum.at(self.best, True) if self.best.solved else self.ascend()
+
+    def _steepness(self) -> float:
+        """The steepest slope at the best point that no bound stops."""
+        best, objective = self.best, self.objective
+        uphill = best.vector + best.gradient / objective.sharpness
+        return best.distance(np.clip(uphill, *objective.bounds.T))
+
+    def _follow(self) -> bool:
+        """Take suggested steps while they close in. True if they reach the maximum."""
+        promised = np.inf
+        while (best := self.best).solved:
+            if self._steepness() < _FLAT:
+                return True
+            if (vector := self._suggestion()) is None:
+                break
+            before, promised = promised, abs(best.gradient @ (vector - best.vector)) / 2
+            if promised < _REACHED and self._steepness() < _NEARLY_FLAT:
+                return True
+            if not promised < before / _CLOSING:
+                break
+            try:
+                self.evidence(vector)
+            except _Edge:
+                break
+        return False
+
+    def _suggestion(self) -> Array | None:
+        best, objective = self.best, self.objective
+        if self._stiffness is None:
+            return objective.suggestion(best.vector, best.posteriors, best.gradient)
+        move = newton_move(best.gradient, self._stiffness, objective.on_bounds(best.vector))
+        return np.clip(best.vector + move, *objective.bounds.T)
 
     def _round(self, stretch: Array | float) -> bool:
         """One run of L-BFGS-B on the coordinates times `stretch`; False if it met an edge."""
@@ -212,9 +253,17 @@ def _has_bounded_sites(fit: Fit) -> bool:
     return any(count and name.startswith("bounded") for name, count in counts)
 
 
-def climb(objective: Objective, start: Array, init: Sequence[Posterior] = ()) -> Optimum:
-    """The local maximum within the objective's bounds. `init` warms the first solve."""
-    search = _Climb(objective, np.clip(start, *objective.bounds.T), init)
+def climb(
+    objective: Objective,
+    start: Array,
+    init: Sequence[Posterior] = (),
+    stiffness: Array | None = None,
+) -> Optimum:
+    """The local maximum within the objective's bounds. `init` warms the first solve.
+
+    For a start near the maximum, `stiffness` is an estimate of minus the second derivatives.
+    """
+    search = _Climb(objective, np.clip(start, *objective.bounds.T), init, stiffness)
     optimum = search.ascend()
     if optimum.converged or not search.hurried:
         return optimum

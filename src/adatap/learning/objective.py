@@ -4,7 +4,6 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -85,6 +84,15 @@ class Objective(ABC):
     def build(self, vector: Array) -> tuple[Sequence[Model | KernelModel], Gradient]:
         """The models at `vector`, and the function from their posteriors to d log_z / d vector."""
 
+    def suggestion(
+        self, vector: Array, posteriors: Sequence[Posterior], slope: Array | None = None
+    ) -> Array | None:
+        """Where the maximum near `vector` should lie, if these posteriors can tell that cheaply.
+
+        `slope` is the gradient there, if the posteriors are those of `vector`.
+        """
+        return None
+
     def under(self, hyperprior: Hyperprior) -> Self:
         """The same models, with this prior on the vector."""
         changed = copy.copy(self)
@@ -107,7 +115,7 @@ class Objective(ABC):
     ) -> tuple[Fit, Callable[[], Array]]:
         """The fit at `vector`, and a call for its gradient, which holds large arrays while kept."""
         models, gradient = self.build(vector)
-        solve = self.solve_quickly if quick else partial(solve_quietly, method="adaptive")
+        solve = self.solve_quickly if quick else self.solve_fully
         tol, max_iter = tol or self.tol, max_iter or self.max_iter
         posteriors = [
             solve(model, tol=tol, max_iter=max_iter, init=init[i] if init else None)
@@ -120,6 +128,12 @@ class Objective(ABC):
         fit = Fit(np.array(vector, dtype=float), posteriors, log_prior=log_prior)
         return fit, lambda: gradient(posteriors) + slope
 
+    def solve_fully(
+        self, model: Model | KernelModel, tol: float, max_iter: int | None, init: Posterior | None
+    ) -> Posterior:
+        """The adaptive answer, by every scheme."""
+        return solve_quietly(model, "adaptive", tol=tol, max_iter=max_iter, init=init)
+
     def solve_quickly(
         self, model: Model | KernelModel, tol: float, max_iter: int | None, init: Posterior | None
     ) -> Posterior:
@@ -129,7 +143,7 @@ class Objective(ABC):
         that it is about to reject.
         """
         if isinstance(model, ClusterModel):  # it has parallel steps only
-            return solve_quietly(model, tol=tol, max_iter=max_iter, init=init)
+            return self.solve_fully(model, tol, max_iter, init)
         check_arguments(model, tol, max_iter, init)
         schemes = adaptive_schemes(model, init._solution if init else first_image(model))
         quick = (scheme for scheme in schemes if isinstance(scheme, Parallel))

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 from adatap.factor import Factor
 from adatap.inference.posterior import Posterior
 from adatap.learning import hyperpriors
+from adatap.likelihoods import Likelihood
 from adatap.model import Model, Observations
 from adatap.numerics.arrays import Array
 from adatap.priors import Prior
@@ -110,6 +111,19 @@ class FactorParameters(Generic[FactorT]):
     def gradient(self, posteriors: Sequence[Posterior]) -> Array:
         """d sum(log_z) / d coordinates. At a fixed point only the explicit dependence counts."""
         return np.sum([self._slopes(p) for p in posteriors], axis=0) if self.names else np.empty(0)
+
+    def held_slope(self, posterior: Posterior, vector: Array) -> Array:
+        """The same at other coordinates, were the cavities to stay those of `posterior`."""
+        if isinstance(factor := self.at(vector), Prior):
+            return self._variable_slopes(factor, posterior.cavity_field, posterior.onsager)
+        return posterior._sum_over_rows(partial(self._row_slopes_at, vector))
+
+    def _row_slopes_at(
+        self, vector: Array, rows: Observations, mean: Array, variance: Array
+    ) -> Array:
+        likelihood = self.at(vector)
+        assert isinstance(likelihood, Likelihood)
+        return self._row_slopes(rows.under(likelihood), mean, variance)
 
     def _slopes(self, posterior: Posterior) -> Array:
         model = posterior.model

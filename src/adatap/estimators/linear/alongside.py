@@ -7,6 +7,7 @@ cavities best. At a fixed point that is where the gradient of the evidence vanis
 
 import copy
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from adatap.inference.self_averaging.spectral import (
     pooled_form,
     spectral_schemes,
 )
+from adatap.learning.newton import curvature, newton_move
 from adatap.learning.objective import Optimum
 from adatap.numerics.arrays import Array
 
@@ -34,9 +36,6 @@ _GAIN = 0.25  # nats that a step in one coordinate may still promise: half a sta
 _SHORT = 0.3  # and the step itself must be this short, since a flat coordinate may have far to go
 _DENSE = 2.0  # the log odds at which a density is held while the scales are found
 _ROUGHLY = 10 * _GAIN  # and how closely they are found
-_NUDGE = 1e-4  # of a coordinate, for the second derivatives
-_FLATTEST = 0.001  # the least curvature of a coordinate
-_STRIDE = 2.0  # the longest step of a coordinate
 # The log of the most by which a pool's starting variance exceeds the usual one, from so many
 # columns. A wider start is safer where they differ in their units, but its first solves are slow.
 _WIDEST, _COSTLY = 8.0, 2500
@@ -75,11 +74,9 @@ class Alongside(Iteration[_State, _End]):
     ) -> None:
         self.after = after
         self.objective, self.first, self.roughness = objective, vector, roughness
-        self._split = len(objective.prior.names)
         owners = [(0, own) for own in objective.prior.owners]
         owners += [(1, own) for own in objective.likelihood.owners]
         self._together = np.array([[one == other for one in owners] for other in owners])
-        self._ranks = np.tril(self._together, -1).sum(axis=1)
 
     def start(self) -> _State | None:
         model = self.objective.model(self.first)
@@ -111,22 +108,15 @@ class Alongside(Iteration[_State, _End]):
         )
 
     def _newton(self, vector: Array, cavity: Cavity) -> tuple[Array, Array]:
-        """The slope at these cavities, and a step uphill of `_STRIDE` at most."""
-        slope, curvature = self._slope(vector, cavity), np.zeros(self._together.shape)
-        for rank in range(self._ranks.max() + 1):  # one nudge serves all factors that share no site
-            nudged = self._ranks == rank
-            change = slope - self._slope(vector + _NUDGE * nudged, cavity)
-            curvature += self._together * np.outer(change / _NUDGE, nudged)
-        if not np.isfinite(curvature).all():
-            return slope, slope * np.nan
-        values, axes = np.linalg.eigh(curvature + curvature.T)
+        """The slope at these cavities, and a step uphill."""
+        slope_at = partial(self._slope, cavity=cavity)
+        stiffness = curvature(slope_at, vector, slope := slope_at(vector), self._together)
         slope = slope - self.roughness @ vector
-        free = self.objective.on_bounds(vector) * slope <= 0
-        stiffness = axes * np.abs(values / 2) @ axes.T + self.roughness
-        stiffness += np.diag(_FLATTEST + np.abs(slope) / _STRIDE)
-        move = np.zeros(len(vector))
-        move[free] = np.linalg.solve(stiffness[np.ix_(free, free)], slope[free])
-        return slope, np.clip(move, -_STRIDE, _STRIDE)
+        if not np.isfinite(stiffness).all():
+            return slope, slope * np.nan
+        return slope, newton_move(
+            slope, stiffness + self.roughness, self.objective.on_bounds(vector)
+        )
 
     def _slope(self, vector: Array, cavity: Cavity) -> Array:
         objective, model = self.objective, self.objective.model(vector)

@@ -10,6 +10,7 @@ from adatap.estimators.columns import ColumnMoments
 from adatap.estimators.linear import sparse_columns
 from adatap.numerics.arrays import Array
 from adatap.numerics.matrices.operator import Centred, Operator
+from adatap.numerics.products import row_blocks
 
 Levels = Sequence[Sequence[int]] | None
 _ROUNDING = 1e-6  # of the moments of a 0/1 column
@@ -65,12 +66,11 @@ class Layout(NamedTuple):
             if references:
                 features = hstack([features, *map(csr_array, references)], format="csr")
             return sparse_columns.standardised(features, centres, scales, self.intercept)
-        design = np.ones((len(features), self.size + self.intercept))
-        columns = design[:, : self.size]
-        np.subtract(
-            np.hstack([features, *references]) if references else features, centres, columns
-        )
-        columns /= scales
+        features = np.hstack([features, *references]) if references else features
+        design = np.empty((len(features), self.size + self.intercept))
+        for block in row_blocks(*design.shape):
+            design[block, : self.size] = (features[block] - centres) / scales
+            design[block, self.size :] = 1
         return design
 
     def contrasts(self) -> csr_array:

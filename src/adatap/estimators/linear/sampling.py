@@ -150,15 +150,12 @@ def _relearned(
     """The rows under the likelihood that their cavities predict best."""
     parameters = objective.likelihood
 
-    def under(vector: Array) -> Observations:
-        given = rows.targets, parameters.at(vector), rows.offsets, rows.weights
-        return Observations.checked(len(rows), *given)
-
     def loss(vector: Array) -> tuple[float, Array]:
-        own = under(vector)
+        own = rows.under(parameters.at(vector))
         logs = own.factor.response(own.targets, mean, variance).log_partition
         total = own.copies @ np.where(own.weights > 0, logs, 0)
         return -float(total), -parameters._row_slopes(own, mean, variance)
 
     start = parameters.coordinates(rows.likelihood)
-    return under(minimize(loss, start, jac=True, bounds=parameters.bounds, tol=1e-4).x)
+    best = minimize(loss, start, jac=True, bounds=parameters.bounds, tol=1e-4).x
+    return rows.under(parameters.at(best))

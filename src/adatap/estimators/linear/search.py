@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import eigvalsh
 
 from adatap.estimators.linear.fit import SMALL, LinearObjective
+from adatap.estimators.linear.guide import guided
 from adatap.inference.mixture import Mixture
 from adatap.inference.posterior import Posterior
 from adatap.learning import hyperpriors
@@ -26,6 +27,7 @@ _SETTLED = 300  # rows, at which Student's t is within 0.4% of a Gaussian interv
 _MANY = 10_000  # rows, which leave no second maximum unless some columns are collinear
 _FAR = 1e6  # standard errors. Rounding swamps the precision of a wider prior
 _FAR_STEPS = 15  # a solve that needs more is running off with separable labels
+_SAME = 0.1  # of each coordinate: starts so close lead to one maximum
 _BEYOND = 10  # times the usual scale of a coefficient, from which it needs a search of its own
 
 
@@ -41,6 +43,7 @@ class Learned(NamedTuple):
 class _Pilot(NamedTuple):
     """What one solve under a Gaussian prior of the usual width says of the design."""
 
+    posterior: Posterior
     error: float  # the standard error of a coefficient, were the columns uncorrelated
     collinear: bool  # whether the prior alone settles some combination of the columns
 
@@ -55,7 +58,7 @@ def learn(objective: LinearObjective, *, limited: bool, integrated: bool | str) 
             width = _WEAK * objective.column_unit
             objective.hyperprior = objective.scale_prior(partial(hyperpriors.flat_up_to, width))
     settled = limited and pilot and not pilot.collinear and objective.sizes.weight > _MANY
-    optimum = maximise(objective, objective.starts(second=not settled))
+    optimum = _maximum(objective, objective.starts(second=not settled), pilot)
     if pilot and (limited or not objective.saturates):
         optimum = _beyond(objective, optimum, pilot)
     on_bounds = objective.names_on_bounds(optimum.vector, floor)
@@ -75,6 +78,22 @@ def learn(objective: LinearObjective, *, limited: bool, integrated: bool | str) 
     return Learned(optimum, integral.mixtures[0], integral.complete, on_bounds)
 
 
+def _maximum(objective: LinearObjective, starts: list[Array], pilot: _Pilot | None) -> Optimum:
+    """With many rows, the pilot's cavities already lead from each start to near its maximum."""
+    if not objective.is_tall and len(starts) == 1 and len(objective.bounds):
+        return guided(objective, starts[0]) or maximise(objective, starts)
+    if pilot is None or pilot.collinear:
+        return maximise(objective, starts)
+    init = [pilot.posterior]
+    near: list[Array] = []
+    for start in starts:
+        if (own := objective.suggestion(np.clip(start, *objective.bounds.T), init)) is None:
+            return maximise(objective, starts)
+        if not any(np.abs(own - other).max() < _SAME for other in near):
+            near.append(own)
+    return maximise(objective, near, init=init)
+
+
 def _pilot(objective: LinearObjective) -> _Pilot:
     sizes, unit = objective.sizes, objective.unit
     # As if the columns explained nothing: the noise is all of the latent deviation.
@@ -85,7 +104,8 @@ def _pilot(objective: LinearObjective) -> _Pilot:
     if not 0 < information < np.inf:  # heavy tails: a row then counts as under Gaussian ones
         information = sizes.weight / objective.deviation**2
     collinear = sizes.weight > sizes.columns + 2 and _is_collinear(posterior, objective)
-    return _Pilot(objective.column_unit / objective.deviation / np.sqrt(information), collinear)
+    error = objective.column_unit / objective.deviation / np.sqrt(information)
+    return _Pilot(posterior, error, collinear)
 
 
 def _is_collinear(posterior: Posterior, objective: LinearObjective) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from adatap.numerics.arrays import Array, Resident
 from adatap.numerics.cholesky import Algebra, SignedCholesky, factorise, signed_root
-from adatap.numerics.products import dot
+from adatap.numerics.products import dot, row_blocks
 
 _SYMMETRIC = 1e-13  # an asymmetry this small changes no result, so it is not worth a copy
 LEAST_SIZE = 1e-300  # the unit of a column of zeros
@@ -95,12 +95,15 @@ class Matrix(ABC):
         A column is measured from one of its own values, so that a constant is centred exactly,
         and squared in units of its largest entry, so that nothing overflows or vanishes.
         """
-        array = self.toarray()
-        mean = array[0] + shares @ (array - array[0])
-        centred = array - mean
-        sizes = np.maximum(np.maximum(centred.max(axis=0), -centred.min(axis=0)), LEAST_SIZE)
-        centred /= sizes
-        return mean, sizes * np.sqrt(shares @ np.square(centred, out=centred))
+        array, blocks = self.toarray(), list(row_blocks(*self.shape))
+        mean, sizes, squares = array[0].copy(), np.full(self.shape[1], LEAST_SIZE), 0.0
+        mean += sum(shares[block] @ (array[block] - array[0]) for block in blocks)
+        for block in blocks:
+            centred = np.abs(array[block] - mean)
+            before, sizes = sizes, np.maximum(sizes, centred.max(axis=0))
+            centred /= sizes
+            squares = squares * (before / sizes) ** 2 + shares[block] @ np.square(centred, centred)
+        return mean, sizes * np.sqrt(squares)
 
     def nonzero_columns(self) -> Array:
         """Whether each column has an entry other than zero."""
