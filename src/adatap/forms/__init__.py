@@ -16,8 +16,6 @@ from adatap.numerics.memory import require_memory
 
 __all__ = ["Form", "Gaussian", "KernelForm", "Shifts", "Sites", "cheapest_form"]
 
-_SURELY_FITS = 1000  # spares small solves the look-up of the limit
-
 
 def cheapest_form(model: Model | KernelModel) -> Form:
     """The form whose factorisation costs least for this model."""
@@ -44,5 +42,5 @@ def cheapest_form(model: Model | KernelModel) -> Form:
 
 def _require_room(model: Model | KernelModel, remedy: str) -> None:
     """A solve holds up to four work arrays of the size that it factorises."""
-    if (size := factorised_size(model)) > _SURELY_FITS:
-        require_memory(32.0 * size**2, f"factorising {size:,} x {size:,} matrices", remedy)
+    size = factorised_size(model)
+    require_memory(32.0 * size**2, f"factorising {size:,} x {size:,} matrices", remedy)

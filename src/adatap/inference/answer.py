@@ -162,8 +162,7 @@ class Answer(SoftOutputs):
     def covariance(self) -> Array:
         """The N x N covariance from linear response (eq. 24), with `variance` on its diagonal."""
         size, remedy = self.mean.size, "Use `variance`, or `predict` for linear combinations"
-        if size > 1000:
-            require_memory(24.0 * size**2, f"a covariance of {size:,} variables", remedy)
+        require_memory(24.0 * size**2, f"a covariance of {size:,} variables", remedy)
         matrix = self._gaussian("covariance").covariance()
         if isinstance(self.model, Model):
             scale = self._rescaling()

@@ -6,13 +6,14 @@ no fixed point it is given one that turns it back.
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
 
 from adatap.inference.posterior import Posterior
-from adatap.learning.newton import newton_move
+from adatap.learning.newton import corrected, newton_move
 from adatap.learning.objective import HASTY_TOL, Fit, Objective, Optimum
 from adatap.learning.progress import announce
 from adatap.numerics.arrays import Array
@@ -21,8 +22,8 @@ Optimizer = Callable[..., tuple[Array, float]]
 
 _FLAT = 1e-3  # nats for a unit step of a coordinate: the search stops here
 _NEARLY_FLAT = 5e-2  # and is repeated, then reported as unconverged, if it stalls above this
-_REACHED = 1e-6  # nats that a suggestion promises, as at a slope of _FLAT and a curvature of 1/2
-_CLOSING = 10  # suggestions are followed while each promises this many times less
+_REACHED = 1e-6  # nats that a step promises, as at a slope of _FLAT and a curvature of 1/2
+_CLOSING = 10  # Newton's steps go on while each promises this many times less
 _ROUNDS = 3  # of L-BFGS-B, each with fresh curvature
 # Where there may be no fixed point, a failure is slow to establish. So a long step gets only a
 # few more solver steps than the best point took, or more in a second climb if one was cut short.
@@ -83,18 +84,14 @@ class _Climb:
     """The best point so far, and what earlier failures say of how far to step from it."""
 
     def __init__(
-        self,
-        objective: Objective,
-        start: Array,
-        init: Sequence[Posterior],
-        stiffness: Array | None = None,
+        self, objective: Objective, start: Array, init: Sequence[Posterior], *, rough: bool = False
     ) -> None:
-        self.objective, self.hurried, self._stiffness = objective, False, stiffness
+        self.objective, self.hurried = objective, False
         self._failures: list[float] = []  # the best log evidence at each
         self._spare_steps, self._reach, self._least_gain = _SPARE_STEPS, _REACH, 0.0
         self._rough_tol = max(objective.tol, min(1000 * objective.tol, _ROUGH_TOL))
         tol = max(objective.tol, HASTY_TOL * (objective.is_hasty and not init))
-        self._begin(start, init, tol if stiffness is None else self._rough_tol)
+        self._begin(start, init, self._rough_tol if rough else tol)
 
     def _begin(self, vector: Array, init: Sequence[Posterior], tol: float | None = None) -> None:
         fit, gradient = self.objective.solve(vector, init, tol=tol, quick=True)
@@ -169,11 +166,12 @@ class _Climb:
         sharpness = self.objective.sharpness
         for done in range(_ROUNDS):
             before = self.best.height
-            at_edge = not (self._follow() or self._round(sharpness if done else 1.0))
+            at_edge = not self._round(sharpness if done else 1.0)
             self._sharpen()
             best = self.best
+            uphill = np.clip(best.vector + best.gradient / sharpness, *self.objective.bounds.T)
             # An unknown gradient is held as zero, which must not pass for a maximum.
-            flat = self._steepness() < _NEARLY_FLAT and self.objective.has_gradient(best)
+            flat = best.distance(uphill) < _NEARLY_FLAT and self.objective.has_gradient(best)
             stalled = at_edge or best.height < before + _FLAT
             if flat or (stalled and (done or np.all(sharpness == 1))):
                 break
@@ -189,37 +187,25 @@ class _Climb:
             self._round(1.0)
         return Optimum.at(self.best, True) if self.best.solved else self.ascend()
 
-    def _steepness(self) -> float:
-        """The steepest slope at the best point that no bound stops."""
-        best, objective = self.best, self.objective
-        uphill = best.vector + best.gradient / objective.sharpness
-        return best.distance(np.clip(uphill, *objective.bounds.T))
-
-    def _follow(self) -> bool:
-        """Take suggested steps while they close in. True if they reach the maximum."""
-        promised = np.inf
-        while (best := self.best).solved:
-            if self._steepness() < _FLAT:
-                return True
-            if (vector := self._suggestion()) is None:
-                break
+    def follow(self, stiffness: Array) -> bool:
+        """Take Newton's steps while they close in. True if they reach the maximum."""
+        promised, objective = np.inf, self.objective
+        while (best := self.best).solved and objective.has_gradient(best):
+            move = newton_move(best.gradient, stiffness, objective.on_bounds(best.vector))
+            vector = np.clip(best.vector + move, *objective.bounds.T)
             before, promised = promised, abs(best.gradient @ (vector - best.vector)) / 2
-            if promised < _REACHED and self._steepness() < _NEARLY_FLAT:
-                return True
-            if not promised < before / _CLOSING:
-                break
-            try:
-                self.evidence(vector)
-            except _Edge:
+            if promised < _REACHED:
+                self._sharpen()
+                if self.best is best:
+                    return True
+                promised = np.inf
+            elif promised < before / _CLOSING:
+                with suppress(_Edge):
+                    fall = best.gradient - self.evidence(vector)[1]
+                    stiffness = corrected(stiffness, vector - best.vector, fall)
+            else:
                 break
         return False
-
-    def _suggestion(self) -> Array | None:
-        best, objective = self.best, self.objective
-        if self._stiffness is None:
-            return objective.suggestion(best.vector, best.posteriors, best.gradient)
-        move = newton_move(best.gradient, self._stiffness, objective.on_bounds(best.vector))
-        return np.clip(best.vector + move, *objective.bounds.T)
 
     def _round(self, stretch: Array | float) -> bool:
         """One run of L-BFGS-B on the coordinates times `stretch`; False if it met an edge."""
@@ -263,7 +249,11 @@ def climb(
 
     For a start near the maximum, `stiffness` is an estimate of minus the second derivatives.
     """
-    search = _Climb(objective, np.clip(start, *objective.bounds.T), init, stiffness)
+    search = _Climb(
+        objective, np.clip(start, *objective.bounds.T), init, rough=stiffness is not None
+    )
+    if stiffness is not None and search.follow(stiffness):
+        return Optimum.at(search.best, True)
     optimum = search.ascend()
     if optimum.converged or not search.hurried:
         return optimum

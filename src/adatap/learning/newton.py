@@ -1,6 +1,7 @@
-"""Newton's steps uphill from slopes alone, for hyperparameters while the cavities are held."""
+"""Newton's steps uphill from slopes alone."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,14 @@ _NUDGE = 1e-4  # of a coordinate, for the second derivatives
 _FLATTEST = 0.001  # the least curvature of a coordinate
 _STRIDE = 2.0  # the longest step of a coordinate
 _MOST_STEPS = 40
-_STALE = 0.1  # a distance over which second derivatives change by a tenth or so
+_SHORT = 0.03  # such a step leaves about its square to go, and barely changes the curvature
+
+
+class Summit(NamedTuple):
+    """A point near a maximum, and about minus the second derivatives there."""
+
+    vector: Array
+    stiffness: Array
 
 
 def curvature(
@@ -47,27 +55,25 @@ def newton_move(slope: Array, stiffness: Array, sides: Array) -> Array:
     return np.clip(move, -_STRIDE, _STRIDE)
 
 
-def summit(
-    slope_at: Slope, vector: Array, bounds: Array, gain: float, slope: Array | None
-) -> Array | None:
-    """The end of the first step that promises under `gain` nats; None if there is no such step.
+def corrected(stiffness: Array, move: Array, fall: Array) -> Array:
+    """By the rule of BFGS, given that the slope fell by `fall` over `move`."""
+    expected = stiffness @ move
+    if not (fall @ move > 0 and expected @ move > 0):
+        return stiffness
+    seen = np.outer(fall, fall) / (fall @ move)
+    return stiffness + seen - np.outer(expected, expected) / (expected @ move)
 
-    `slope` is that at `vector`, if it is known.
-    """
+
+def summit(slope_at: Slope, vector: Array, bounds: Array) -> Summit | None:
+    """The end of the first short step; None if the steps do not shorten."""
     if not len(vector):
-        return vector
-    measured = vector + np.inf
+        return Summit(vector, np.empty((0, 0)))
     for _ in range(_MOST_STEPS):
-        slope = slope_at(vector) if slope is None else slope
-        if np.abs(vector - measured).max() > _STALE:
-            measured, stiffness = vector, curvature(slope_at, vector, slope)
-        if not np.isfinite(stiffness + slope).all():
+        stiffness = curvature(slope_at, vector, slope := slope_at(vector))
+        if not np.isfinite(stiffness).all():
             return None
-        move = newton_move(
-            slope, stiffness, 1 * (vector >= bounds[:, 1]) - (vector <= bounds[:, 0])
-        )
-        vector = np.clip(vector + move, *bounds.T)
-        if slope @ move < 2 * gain:
-            return vector
-        slope = None
+        sides = 1 * (vector >= bounds[:, 1]) - (vector <= bounds[:, 0])
+        before, vector = vector, np.clip(vector + newton_move(slope, stiffness, sides), *bounds.T)
+        if np.abs(vector - before).max() < _SHORT:
+            return Summit(vector, stiffness)
     return None

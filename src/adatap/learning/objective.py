@@ -84,15 +84,6 @@ class Objective(ABC):
     def build(self, vector: Array) -> tuple[Sequence[Model | KernelModel], Gradient]:
         """The models at `vector`, and the function from their posteriors to d log_z / d vector."""
 
-    def suggestion(
-        self, vector: Array, posteriors: Sequence[Posterior], slope: Array | None = None
-    ) -> Array | None:
-        """Where the maximum near `vector` should lie, if these posteriors can tell that cheaply.
-
-        `slope` is the gradient there, if the posteriors are those of `vector`.
-        """
-        return None
-
     def under(self, hyperprior: Hyperprior) -> Self:
         """The same models, with this prior on the vector."""
         changed = copy.copy(self)

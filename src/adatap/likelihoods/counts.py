@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, expit, gammaln, wrightomega, xlogy
+from scipy.special import betaln, expit, gammaln, wrightomega
 
 from adatap.factor import floats
 from adatap.likelihoods.predictive import Generator, Observed, Predictive, TargetLaw
@@ -15,6 +15,9 @@ from adatap.likelihoods.targets import is_count, require, shaped
 from adatap.numerics.arrays import Array
 from adatap.numerics.tails import LOG_2PI, quiet
 from adatap.numerics.thresholds import below_log_gamma, below_logit_beta
+
+_LARGE_COUNT = 50  # from which Stirling's series gives ln y! to rounding
+_CERTAIN = 700.0  # log odds whose exponential is still finite
 
 
 class _Logit(Smooth):
@@ -41,10 +44,10 @@ class _Logit(Smooth):
 
     def _derivatives(self, targets: Array, h: Array) -> tuple[Array, Array]:
         successes, failures = self._outcomes(targets)
-        odds = np.exp(-np.abs(h))
-        likelier = 1 / (1 + odds)
-        rarer = (successes + failures) * odds * likelier
-        return np.where(h > 0, rarer - failures, successes - rarer), rarer * likelier
+        odds = np.exp(np.minimum(h, _CERTAIN))
+        failure = 1 / (1 + odds)
+        success = odds * failure
+        return successes * failure - failures * success, (successes + failures) * success * failure
 
     def _marks(self, targets: Array) -> list[Any]:
         return [0]
@@ -143,12 +146,12 @@ class Poisson(Smooth):
     def log_density(self, targets: Array, h: Array) -> Array:
         # Written about the peak h = ln y, since y h, exp(h) and ln y! cancel for a large count.
         y, h = floats(targets, h)
-        stirling = -(np.log(y) + LOG_2PI) / 2 - (1 - (1 - 2 / (7 * y * y)) / (30 * y * y)) / (
-            12 * y
-        )
-        at_peak = np.where(y > 50, stirling, xlogy(y, y) - y - gammaln(y + 1))
-        size = np.where(y > 0, y, 1)
-        distance = h - np.log(size)
+        size = y + (y == 0)
+        log_size = np.log(size)
+        at_peak, distance = y * log_size - y - gammaln(y + 1), h - log_size
+        if (large := y > _LARGE_COUNT).any():
+            series = (1 - (1 - 2 / (7 * y * y)) / (30 * y * y)) / (12 * y)
+            at_peak = np.where(large, -(log_size + LOG_2PI) / 2 - series, at_peak)
         return np.where(y > 0, at_peak + y * (distance - np.expm1(distance)), -np.exp(h))
 
     def target_std(self, mean: Array, variance: Array) -> Array:

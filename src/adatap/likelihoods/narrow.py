@@ -17,7 +17,7 @@ from adatap.numerics.products import matrix_product
 
 Averaged = Callable[[Rows, Array], Array]  # a function of h, given at points (k, rows)
 
-_ENTRIES = 1 << 15  # rows times nodes, whose temporaries stay in cache
+_ENTRIES = 12_000  # rows times nodes, whose temporaries stay in cache
 _COVERED = 0.98  # of the rows, by the rule that all of them get. The rest get a longer one
 
 

@@ -123,8 +123,14 @@ class StudentT(Smooth):
 
     def _derivatives(self, targets: Array, h: Array) -> tuple[Array, Array]:
         (power, core), residual = self._shape(), targets - h
-        weight = power / (core + residual * residual)
-        return residual * weight, (2 * core / power * weight - 1) * weight
+        weight = np.square(residual)  # in place from here, as fresh arrays cost more than the sums
+        weight += core
+        weight = np.divide(power, weight, out=weight)
+        bend = weight * (2 * core / power)
+        bend -= 1
+        bend *= weight
+        residual *= weight
+        return residual, bend
 
     def _suits_mixture(self, rows: Rows) -> Array:
         # For a few rows, finding the modes costs more than all the mixture's terms.

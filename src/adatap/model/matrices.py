@@ -67,8 +67,8 @@ def checked_symmetric(value: Any, name: str) -> Matrix:
 
 def checked_kernel(value: Any) -> Full:
     """A symmetric matrix with no eigenvalue below rounding level; it may be singular."""
-    if (size := max(getattr(value, "shape", ()), default=0)) > 1000:  # a smaller one surely fits
-        require_memory(40.0 * size**2, f"a kernel model of {size:,} rows", FEWER_POINTS)
+    size = max(getattr(value, "shape", ()), default=0)
+    require_memory(40.0 * size**2, f"a kernel model of {size:,} rows", FEWER_POINTS)
     kernel = checked_symmetric(value, "kernel_matrix").full()
     diagonal = kernel.diagonal()
     # Each entry's rounding, summed at random along a row; a zero on the diagonal gets some too.

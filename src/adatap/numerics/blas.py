@@ -12,7 +12,9 @@ from scipy.linalg import blas, get_blas_funcs, get_lapack_funcs
 from adatap.numerics.arrays import Array
 from adatap.numerics.products import row_blocks
 
-_WHOLE = 96  # a larger triangle is inverted by halves, up to twice as fast as OpenBLAS does it
+# Triangles of these sizes are inverted by halves, up to twice as fast as OpenBLAS does it. For
+# larger ones the gain is small, and the copies would take room.
+_BY_HALVES = range(97, 3000)
 _PANEL = 128  # a triangle is summed so many lines at a time, which skips most of its zeros
 
 
@@ -72,7 +74,10 @@ class Blas:
 
     def cholesky(self, work: Array) -> Array | None:
         """The root, or None if the matrix is not positive definite."""
-        root, failed = get_lapack_funcs("potrf", (work,))(work, lower=1, overwrite_a=1)
+        small, factorise = len(work) <= _PANEL, get_lapack_funcs("potrf", (work,))
+        root, failed = factorise(work, lower=1, overwrite_a=1, clean=small)
+        for column in range(0 if small else len(root)):  # SciPy would clear these across the grain
+            root[:column, column] = 0
         return None if failed else root
 
     def divided(self, rows: Array, root: Array) -> Array:
@@ -81,7 +86,7 @@ class Blas:
 
     def inverted(self, root: Array) -> Array:
         """`inv(root)`; the root may be overwritten."""
-        if len(root) <= _WHOLE:
+        if len(root) not in _BY_HALVES:
             invert = get_lapack_funcs("trtri", (root,))
             return invert(root, lower=1, overwrite_c=1)[0] if len(root) else root
         half, multiply = len(root) // 2, get_blas_funcs("trmm", (root,))
@@ -89,6 +94,7 @@ class Blas:
         for part, right, sign in (slice(half), 1, 1.0), (slice(half, None), 0, -1.0):
             root[part, part] = own = self.inverted(np.asfortranarray(root[part, part]))
             below = multiply(sign, own, below, side=right, lower=1, overwrite_b=1)
+            del own
         root[half:, :half] = below
         return root
 

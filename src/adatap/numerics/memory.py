@@ -6,6 +6,7 @@ from pathlib import Path
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _GROUPS = Path("/sys/fs/cgroup")
+_SURELY_FITS = 1e7  # bytes. For so small a job, asking the system could cost more than the work
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -14,8 +15,7 @@ class TooLargeError(MemoryError, ValueError):
 
 def require_memory(n_bytes: float, what: str, remedy: str) -> None:
     """Raise `TooLargeError` if `what`, which needs `n_bytes`, exceeds `memory_limit()`."""
-    limit = memory_limit()
-    if n_bytes > limit:
+    if n_bytes > _SURELY_FITS and n_bytes > (limit := memory_limit()):
         raise TooLargeError(
             f"{what} needs about {n_bytes / 1e9:,.1f} GB of memory, but this process may use "
             f"{limit / 1e9:,.1f} GB. {remedy}"

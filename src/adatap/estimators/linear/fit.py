@@ -10,10 +10,8 @@ import numpy as np
 from adatap import priors
 from adatap.estimators import factors
 from adatap.estimators.factors import Learn
-from adatap.inference.matching import MANY_ROWS
 from adatap.inference.posterior import Posterior
 from adatap.learning import hyperpriors
-from adatap.learning.newton import summit
 from adatap.learning.objective import HASTY_TOL, Gradient, Hyperprior, Objective
 from adatap.learning.parameters import FactorParameters
 from adatap.likelihoods import Likelihood
@@ -29,8 +27,6 @@ _INTERCEPT_WIDTH = 10  # the deviation of its prior, in latent deviations
 SMALL = 1e7  # operations in one factorisation
 _ROUGH = 1e-3  # the tolerance of a solve that only guides the search
 _HEAVY = 1e6  # rows, from which rounding can hide the slope of the evidence
-_FEWEST_TALL = 2000  # rows. A solve of fewer costs no more than a suggestion
-_SUGGESTED = 0.1  # nats. The step that promises so little leaves far less
 _LABELS = ("labels", "classes")
 _STEEPEST = 3  # a slab's deviation, in noise deviations for one deviation of a column
 
@@ -111,7 +107,6 @@ class LinearObjective(Objective):
         )
         # Under blocks every step of a solve is a factorisation.
         self.is_hasty = self.width > 1 and self._model._step_cost > SMALL
-        self.is_tall = self.width == 1 and sizes.weight >= max(MANY_ROWS * size, _FEWEST_TALL)
 
     @property
     def prior_scales(self) -> dict[int, int]:
@@ -135,29 +130,6 @@ class LinearObjective(Objective):
     def gradient(self, posteriors: Sequence[Posterior]) -> Array:
         """d log_z / d vector."""
         return np.r_[self.prior.gradient(posteriors), self.likelihood.gradient(posteriors)]
-
-    def suggestion(
-        self, vector: Array, posteriors: Sequence[Posterior], slope: Array | None = None
-    ) -> Array | None:
-        """With many rows the hyperparameters hardly move the cavities: these predict them best."""
-        (posterior,), split, vector = posteriors, len(self.prior.names), vector.copy()
-        if not (self.is_tall and posterior.converged and posterior._proper_rows):
-            return None
-
-        def held(parameters: FactorParameters[Any], part: slice, own: Array) -> Array:
-            vector[part] = own
-            from_prior = self.hyperprior(vector)[1][part] if self.hyperprior else 0.0
-            return parameters.held_slope(posterior, own) + from_prior
-
-        for parameters, part in (self.prior, slice(split)), (self.likelihood, slice(split, None)):
-            first, known = vector[part].copy(), None if slope is None else slope[part]
-            own = summit(
-                partial(held, parameters, part), first, self.bounds[part], _SUGGESTED, known
-            )
-            if own is None:
-                return None
-            vector[part] = own
-        return vector
 
     def starts(self, *, second: bool = True) -> list[Array]:
         """Values that suit the data, since those of a factor object may be in any units.

@@ -27,7 +27,6 @@ _SETTLED = 300  # rows, at which Student's t is within 0.4% of a Gaussian interv
 _MANY = 10_000  # rows, which leave no second maximum unless some columns are collinear
 _FAR = 1e6  # standard errors. Rounding swamps the precision of a wider prior
 _FAR_STEPS = 15  # a solve that needs more is running off with separable labels
-_SAME = 0.1  # of each coordinate: starts so close lead to one maximum
 _BEYOND = 10  # times the usual scale of a coefficient, from which it needs a search of its own
 
 
@@ -58,7 +57,8 @@ def learn(objective: LinearObjective, *, limited: bool, integrated: bool | str) 
             width = _WEAK * objective.column_unit
             objective.hyperprior = objective.scale_prior(partial(hyperpriors.flat_up_to, width))
     settled = limited and pilot and not pilot.collinear and objective.sizes.weight > _MANY
-    optimum = _maximum(objective, objective.starts(second=not settled), pilot)
+    starts = objective.starts(second=not settled)
+    optimum = guided(objective, starts, pilot and pilot.posterior) or maximise(objective, starts)
     if pilot and (limited or not objective.saturates):
         optimum = _beyond(objective, optimum, pilot)
     on_bounds = objective.names_on_bounds(optimum.vector, floor)
@@ -76,22 +76,6 @@ def learn(objective: LinearObjective, *, limited: bool, integrated: bool | str) 
     prior = objective.weak_prior(mode.vector, _WEAK)
     integral = integrate(objective, mode, prior, gaussian=likelihood_only)
     return Learned(optimum, integral.mixtures[0], integral.complete, on_bounds)
-
-
-def _maximum(objective: LinearObjective, starts: list[Array], pilot: _Pilot | None) -> Optimum:
-    """With many rows, the pilot's cavities already lead from each start to near its maximum."""
-    if not objective.is_tall and len(starts) == 1 and len(objective.bounds):
-        return guided(objective, starts[0]) or maximise(objective, starts)
-    if pilot is None or pilot.collinear:
-        return maximise(objective, starts)
-    init = [pilot.posterior]
-    near: list[Array] = []
-    for start in starts:
-        if (own := objective.suggestion(np.clip(start, *objective.bounds.T), init)) is None:
-            return maximise(objective, starts)
-        if not any(np.abs(own - other).max() < _SAME for other in near):
-            near.append(own)
-    return maximise(objective, near, init=init)
 
 
 def _pilot(objective: LinearObjective) -> _Pilot:

@@ -24,8 +24,7 @@ _STEP_ENTRIES = 1000  # take as long as the calls for one variable do
 
 def planned(tables: Tables, order: Order) -> Elimination:
     """The elimination in this order, if it fits in memory."""
-    if order.entries > 1e7:  # asking the system takes longer than a small elimination
-        require_memory(16.0 * order.entries, "exact elimination", "Use method='bethe'.")
+    require_memory(16.0 * order.entries, "exact elimination", "Use method='bethe'.")
     return Elimination(tables.sizes, tables.scopes, order.variables)
 
 

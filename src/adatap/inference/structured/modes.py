@@ -104,10 +104,7 @@ def modes(
 ) -> list[Mode]:
     """The heaviest first. A piece joins the nearest mode whose heaviest piece it overlaps."""
     size = model.n_variables
-    if size > _MOST_DENSE:  # asking the system takes longer than a small solve
-        require_memory(
-            8.0 * _MATRICES * size**2, f"structured TAP on {size:,} spins", "Use width=0."
-        )
+    require_memory(8.0 * _MATRICES * size**2, f"structured TAP on {size:,} spins", "Use width=0.")
     spins = Spins.of(model)
     with threads_for(model._step_cost):
         pieces = clamped(spins, width, rng, n_starts or _STARTS, tol)

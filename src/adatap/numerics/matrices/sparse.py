@@ -72,12 +72,11 @@ class Sparse(Matrix):
 
     def gram(self, weights: Array) -> Full:
         size, width = self.shape
-        if width > 100:  # a smaller one surely fits, and the look-up would cost more than the work
-            require_memory(
-                48.0 * width**2,
-                f"this sparse design, with dense {width:,} x {width:,} arrays,",
-                "Use method=ensembles.IID() or method='naive', which need only products.",
-            )
+        require_memory(
+            48.0 * width**2,
+            f"this sparse design, with dense {width:,} x {width:,} arrays,",
+            "Use method=ensembles.IID() or method='naive', which need only products.",
+        )
         if _PAIRS_PAY * self.array.nnz < size * width:
             return Dense(np.triu(self.T.row_products(self.T.scaled(weights)).T).T)
         return gram_by_blocks(self._by_rows(), weights)
