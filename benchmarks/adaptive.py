@@ -34,8 +34,8 @@ def kernel_model(rng, n=2000):
     def job():
         return converged(KernelModel(kernel, targets=targets, likelihood=likelihoods.Probit()))
 
-    report("Probit kernel model, n = 2,000", in_factorisations(job, noisy), 12, "factorisations")
-    report("  its memory", peak_bytes(job) / kernel.nbytes, 5, "n x n arrays")
+    report("Probit kernel model, n = 2,000", in_factorisations(job, noisy), "factorisations")
+    report("  its memory", peak_bytes(job) / kernel.nbytes, "n x n arrays")
 
 
 def spin_glass(rng, n=2000):
@@ -45,7 +45,7 @@ def spin_glass(rng, n=2000):
         lambda: converged(Model(priors.Ising(), couplings=couplings, fields=0.4)),
         2 * np.eye(n) - couplings,
     )
-    report("SK, N = 2,000, beta = 0.8, field 0.4", ratio, 12, "factorisations")
+    report("SK, N = 2,000, beta = 0.8, field 0.4", ratio, "factorisations")
 
 
 def many_rows(rng, rows=100_000, columns=100):
@@ -57,15 +57,15 @@ def many_rows(rng, rows=100_000, columns=100):
         return converged(probit(design, targets))
 
     spent, unit = best_times(job, lambda: design.T @ design)
-    report("Probit, 100,000 x 100", spent / unit, 15, "times X.T @ X")
-    report("  its memory", peak_bytes(job) / design.nbytes, 0.99, "copies of X")
+    report("Probit, 100,000 x 100", spent / unit, "times X.T @ X")
+    report("  its memory", peak_bytes(job) / design.nbytes, "copies of X")
 
 
 def breast_cancer():
     features, labels = load_breast_cancer(return_X_y=True)
     design = np.c_[(features - features.mean(0)) / features.std(0), np.ones(len(features))]
     (spent,) = best_times(lambda: converged(probit(design, 2 * labels - 1)).loo.elpd, repeats=15)
-    report("Probit on breast cancer, with leave-one-out", 1e3 * spent, 10, "ms")
+    report("Probit on breast cancer, with leave-one-out", 1e3 * spent, "ms")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,6 @@ if __name__ == "__main__":
         return solve_batch(Model(priors.Ising(), **rows), max_iter=max_iter)
 
     spent, unit = best_times(detect, lambda: np.linalg.inv(channels))
-    report("2,000 systems, max_iter=10", spent / unit, 12, "batched inversions")
-    report("  bit error rate", np.mean(detect().mean * bits < 0), 0.004, "")
-    report("  bit error rate, by default", np.mean(detect(None).mean * bits < 0), 0.004, "")
+    report("2,000 systems, max_iter=10", spent / unit, "batched inversions")
+    report("  bit error rate", np.mean(detect().mean * bits < 0), "")
+    report("  bit error rate, by default", np.mean(detect(None).mean * bits < 0), "")

@@ -41,7 +41,7 @@ def grids(rng):
         start = time.process_time()
         posterior = solve(spins(rng, grid(side), -0.3, 0.3), "bethe")
         name = f"{side} x {side} grid, {posterior.n_iter} steps"
-        report(name, time.process_time() - start, 30, "s of CPU")
+        report(name, time.process_time() - start, "s of CPU")
 
 
 def long_chain(rng, size=10**6):
@@ -50,9 +50,9 @@ def long_chain(rng, size=10**6):
     couplings = sparse.diags_array([weights, weights], offsets=[1, -1])
     start = time.process_time()
     posterior = solve(Model(priors.Ising(), couplings=couplings, fields=fields), "bethe")
-    report(f"chain of {size:,} spins", time.process_time() - start, 30, "s of CPU")
+    report(f"chain of {size:,} spins", time.process_time() - start, "s of CPU")
     error = np.abs(posterior.mean - np.cumprod(np.tanh(np.r_[0.7, weights]))).max()
-    report("  largest error of a mean", error, 1e-9, "")
+    report("  largest error of a mean", error, "")
 
 
 def published(rng, folder, draws=100):

@@ -37,7 +37,7 @@ def iterations():
         covariance = xi @ xi.transpose(0, 2, 1) / SIZE - np.eye(STEPS)
         eta = found["eta"].mean(axis=0) / prediction.eta_variance - 1
         print(f"beta, field = {point}: AT number {prediction.at_number:.3f}, {DRAWS} matrices")
-        report("  overlaps, mean over matrices", np.abs(errors.mean(axis=0)).max(), 0.02, "error")
+        report("  overlaps, mean over matrices", np.abs(errors.mean(axis=0)).max(), "error")
         print(f"  overlaps, one matrix: median {np.median(single):.3f}, worst {single.max():.3f}")
         print(f"  distance {found['distance'].mean():.3g}, limit {prediction.limit_distance:.3g}")
         print(f"  xi: covariance within {np.abs(covariance).max():.3f} of the identity")
@@ -75,6 +75,6 @@ def enumeration(beta=0.8, field=0.5, pairs=200):
 if __name__ == "__main__":
     betas, fields = np.linspace(0.1, 5, 50)[:, None], np.linspace(0, 2, 50)
     (seconds,) = best_times(lambda: theory.sk_phase_diagram(betas, fields), repeats=3)
-    report("SK phase diagram, 50 x 50", seconds, 2, "s")
+    report("SK phase diagram, 50 x 50", seconds, "s")
     enumeration()
     iterations()

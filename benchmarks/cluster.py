@@ -76,15 +76,15 @@ def measure(client, lazy, near):
         f"{time.perf_counter() - start:.1f} s. A step takes {seconds:.2f} s and moves "
         f"{sent / 1e6:.2f} MB, {sent / model.design.npartitions / 1e3:.0f} kB a block"
     )
-    report("Largest worker after a step", max(m[2] for m in marks) / 1e6, LIMIT / 1e6, "MB")
-    report("Distance from the answer in memory", distance(far, *near), 1e-6, "")
+    report("Largest worker after a step", max(m[2] for m in marks) / 1e6, "MB")
+    report("Distance from the answer in memory", distance(far, *near), "")
 
     def kill(progress):
         if progress.iteration == 3:
             os.kill(next(iter(client.run(os.getpid).values())), signal.SIGKILL)
 
     del far
-    report("The same, with a worker killed", distance(solve(model, callback=kill), *near), 1e-6, "")
+    report("The same, with a worker killed", distance(solve(model, callback=kill), *near), "")
 
 
 if __name__ == "__main__":

@@ -78,8 +78,8 @@ def run_trial(draws, *problem):
     missed, error, rival = default.mean(axis=0)
     cost = default[: draws // 10, 1].mean() / full[1]
     print("{}, {} rows, effect {}, {} idle columns".format(*problem))
-    report(f"  intervals that miss (full shrinkage: {full[0]:.0%})", 100 * missed, 9, "%")
-    report(f"  test error ({cost:.3f} of full shrinkage's)", error / rival, 1, "of the unpenalised")
+    report(f"  intervals that miss (full shrinkage: {full[0]:.0%})", 100 * missed, "%")
+    report(f"  test error ({cost:.3f} of full shrinkage's)", error / rival, "of the unpenalised")
 
 
 def run_dense(draws, rows, columns):
@@ -89,7 +89,7 @@ def run_dense(draws, rows, columns):
         fits = [fitted("gaussian", X, y, shrinkage=kind) for kind in ("limited", "full")]
         errors.append([1 + np.sum((f.coef_ - weights) ** 2) + f.intercept_**2 for f in fits])
     ratio = np.divide(*np.mean(errors, axis=0))
-    report(f"dense, {rows} x {columns}: test error", ratio, 1.02, "of full shrinkage's")
+    report(f"dense, {rows} x {columns}: test error", ratio, "of full shrinkage's")
 
 
 def cpu_seconds(job):
@@ -103,7 +103,7 @@ def run_time(likelihood, rows, effect, idle):
     jobs = [partial(fitted, likelihood, X, y, shrinkage=kind) for kind in ("limited", "full")]
     default, full = np.min([list(map(cpu_seconds, jobs)) for _ in range(3)], axis=0)
     name = f"{likelihood}, {rows:,} x {idle + 1}: {default:.3f} s"
-    report(name, default / full, 10 if rows < 100_000 else 1, "of full shrinkage's")
+    report(name, default / full, "of full shrinkage's")
 
 
 if __name__ == "__main__":

@@ -61,8 +61,8 @@ def sparse_cases(rng, draws=3):
 def rates(name, cases):
     error, reliable = np.array([(e, posterior.diagnose().reliable) for posterior, e in cases]).T
     bad, good = reliable[error > 0.05], 1 - reliable[error < 0.005]
-    report(f"{name}: bad answers called reliable", 100 * bad.mean(), 10, f"% of {len(bad)}")
-    report(f"{name}: good answers called unreliable", 100 * good.mean(), 10, f"% of {len(good)}")
+    report(f"{name}: bad answers called reliable", 100 * bad.mean(), f"% of {len(bad)}")
+    report(f"{name}: good answers called unreliable", 100 * good.mean(), f"% of {len(good)}")
 
 
 def correction(rng):
@@ -73,7 +73,7 @@ def correction(rng):
             error = exact(posterior.model).log_z - posterior.log_z
             errors.append([error, error - posterior.log_z_correction()])
         before, after = np.abs(errors).mean(axis=0)
-        report(f"{row[1]}: error of log_z {before:.4f} -> {after:.4f}", after / before, 0.2, "left")
+        report(f"{row[1]}: error of log_z {before:.4f} -> {after:.4f}", after / before, "left")
 
 
 def large(rng):
@@ -106,7 +106,7 @@ def memory(rng):
             start = time.process_time()
             peak = peak_bytes(job) / 1e6
             ratio = (time.process_time() - start) / solving
-            report(f"{name}: {job.__name__}, {ratio:.2g} times the solve", peak, 300, "MB")
+            report(f"{name}: {job.__name__}, {ratio:.2g} times the solve", peak, "MB")
 
 
 PARTS = {

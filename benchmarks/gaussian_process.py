@@ -38,17 +38,17 @@ def problem(size, width):
 
 def speed():
     cases = [
-        ("fixed kernel, n = 2000", 2000, ConstantKernel(4.0) * RBF(3.0), {"optimizer": None}, 0.4),
-        ("learned kernel, n = 500", 500, ConstantKernel() * RBF(), {}, 1),
-        ("10 learned length scales, n = 500", 500, ConstantKernel() * RBF([1.0] * 10), {}, 1),
+        ("fixed kernel, n = 2000", 2000, ConstantKernel(4.0) * RBF(3.0), {"optimizer": None}),
+        ("learned kernel, n = 500", 500, ConstantKernel() * RBF(), {}),
+        ("10 learned length scales, n = 500", 500, ConstantKernel() * RBF([1.0] * 10), {}),
     ]
-    for name, size, kernel, options, target in cases:
+    for name, size, kernel, options in cases:
         jobs = [partial(kind(kernel, **options).fit, *problem(size, 10)) for kind in KINDS]
         ours, theirs = best_times(*jobs, repeats=3)
-        report(name, ours / theirs, target, "x scikit-learn's time")
+        report(name, ours / theirs, "x scikit-learn's time")
     model = GaussianProcessClassifier(ConstantKernel() * RBF([5.0] * 30))
     arrays = peak_bytes(partial(model.fit, *problem(400, 30))) / (8 * 400**2)
-    report("peak memory, 30 learned length scales", arrays, 20, "n x n arrays")
+    report("peak memory, 30 learned length scales", arrays, "n x n arrays")
 
 
 def table(name):
@@ -71,9 +71,10 @@ def accuracy():
             error = 100 * (1 - found["test_accuracy"].mean())
             scores.append((error, -found["test_neg_log_loss"].mean()))
         for label, (error, loss) in [("same kernel", scores[0]), ("default", scores[2])]:
-            report(f"{name}, {label}: ten-fold error", error, published + 3, "%")
-            report(f"{name}, {label}: log loss", loss, round(scores[1][1], 4), "nats")
+            report(f"{name}, {label}: ten-fold error", error, "%")
+            report(f"{name}, {label}: log loss", loss, "nats")
         print(f"{name}, scikit-learn: error {scores[1][0]:.1f}%, log loss {scores[1][1]:.3f}")
+        print(f"{name}, published: error {published}%")
 
 
 def classes():

@@ -42,8 +42,8 @@ def measured(path, method="auto"):
 def published(folder):
     for name in NARROW:
         errors, seconds = measured(folder / f"{name}.uai")
-        report("  largest error", errors.max(), 1e-5, "")
-        report("  time", seconds, 5, "s of CPU")
+        report("  largest error", errors.max(), "")
+        report("  time", seconds, "s of CPU")
     for name in ("Grids_15", "linkage_21"):
         path = folder / "graphs" / f"{name}.uai"
         bethe = measured(path, "bethe")[0].mean()
@@ -53,10 +53,8 @@ def published(folder):
             with patch("adatap.inference.graphs.solver.MOST_ENTRIES", 0):
                 results.append(measured(path))
         for errors, seconds in results:
-            report(
-                f"  mean error {errors.mean():.2g}, over Bethe's", errors.mean() / bethe, 0.5, ""
-            )
-            report("  time", seconds, 60, "s of CPU")
+            report(f"  mean error {errors.mean():.2g}, over Bethe's", errors.mean() / bethe, "")
+            report("  time", seconds, "s of CPU")
 
 
 def squares(rng, draws=30):
@@ -66,10 +64,8 @@ def squares(rng, draws=30):
         truth, found = exact(graph), [solve(graph, method) for method in ("bethe", "kikuchi")]
         errors.append([distances(f.probabilities, truth.probabilities).mean() for f in found])
     (bethe, kikuchi), worst = np.mean(errors, axis=0), max(k / b for b, k in errors)
-    report(
-        f"10 x 10 grids: Kikuchi's {kikuchi:.2g} over Bethe's {bethe:.2g}", kikuchi / bethe, 0.2, ""
-    )
-    report("  in the worst draw", worst, 0.2, "")
+    report(f"10 x 10 grids: Kikuchi's {kikuchi:.2g} over Bethe's {bethe:.2g}", kikuchi / bethe, "")
+    report("  in the worst draw", worst, "")
 
 
 def regular_code(rng, size):

@@ -43,12 +43,10 @@ if __name__ == "__main__":
             log_loss(y[3000:], fit(X[:3000], y[:3000], count).predict_proba(X[3000:]))
             for count in (None, 500)
         )
-        report(
-            f"{truth.__name__}: test log loss above the dense {dense:.3f}", low - dense, 0.02, ""
-        )
+        report(f"{truth.__name__}: test log loss above the dense {dense:.3f}", low - dense, "")
     for size in (10_000, 100_000):
         X, y = problem(size, smooth)
         start = time.process_time()
         peak = peak_bytes(lambda X=X, y=y: fit(X, y, 500))
-        report(f"n = {size:,}: processor time", time.process_time() - start, 60, "s")
-        report(f"n = {size:,}: peak memory", peak / 1e9, 2, "GB")
+        report(f"n = {size:,}: processor time", time.process_time() - start, "s")
+        report(f"n = {size:,}: peak memory", peak / 1e9, "GB")

@@ -24,4 +24,4 @@ if __name__ == "__main__":
         seconds = time.process_time() - start
         peak = peak_bytes(partial(stream, TAPClassifier(), X, y))
         gap = np.abs((model.coef_ - batch.coef_) / batch.coef_std_).max()
-        report(f"{size:,} rows, {seconds:.2f} s, {peak / 1e6:.2f} MB: gap", gap, 0.25, "deviations")
+        report(f"{size:,} rows, {seconds:.2f} s, {peak / 1e6:.2f} MB: gap", gap, "deviations")

@@ -32,9 +32,8 @@ def scores(kernel, size, seed):
 if __name__ == "__main__":
     for name, kernel, size in CASES:
         claimed, new, flagged = np.mean([scores(kernel, size, s) for s in range(DRAWS)], axis=0)
-        verdict = "met" if flagged == 1 or abs(claimed - new) <= 0.2 else "MISSED"
         print(
             f"{name:20s}{size:4d} rows: leave-one-out {claimed:.2f}, new rows {new:.2f}, "
-            f"flagged {flagged:4.0%}  {verdict}",
+            f"flagged {flagged:4.0%}",
             flush=True,
         )

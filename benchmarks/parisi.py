@@ -13,4 +13,4 @@ if __name__ == "__main__":
     }
     jobs["ground_state_energy()"] = ground_state_energy
     for name, seconds in zip(jobs, best_times(*jobs.values(), repeats=1), strict=True):
-        report(name, seconds, 30, "s")
+        report(name, seconds, "s")

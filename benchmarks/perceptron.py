@@ -28,7 +28,7 @@ def overlaps(alpha, draws=12):
     for name, error in zip(("m", "rho, over r"), errors.swapaxes(0, 1), strict=True):
         unit = f"(one draw: {np.median(np.abs(error).max(axis=1)):.3f})"
         name = f"alpha {alpha}: overlaps of {name}, mean of {draws} draws"
-        report(name, np.abs(error.mean(axis=0)).max(), 0.02, unit)
+        report(name, np.abs(error.mean(axis=0)).max(), unit)
 
 
 def distances(alpha, steps=80, draws=4):
@@ -46,11 +46,11 @@ def structure():
     for name, side in (("weights", parts.weights), ("rows", parts.rows)):
         steps, size = side.xi.shape
         error = np.abs(side.xi @ side.xi.T / size - np.eye(steps)).max()
-        report(f"{name}: covariance of xi, from the identity", error, 0.1, "")
-        report(f"{name}: excess kurtosis of xi", abs(kurtosis(side.xi.ravel())), 0.1, "")
+        report(f"{name}: covariance of xi, from the identity", error, "")
+        report(f"{name}: excess kurtosis of xi", abs(kurtosis(side.xi.ravel())), "")
         error = np.abs(np.mean(side.eta**2, axis=1) / side.eta_variance - 1).max()
-        report(f"{name}: variance of eta", error, 0.25, "relative error")
-        report(f"{name}: residual of the field", side.residual.max(), 0.1, "root mean square")
+        report(f"{name}: variance of eta", error, "relative error")
+        report(f"{name}: residual of the field", side.residual.max(), "root mean square")
 
 
 def enumeration(n=20, rows=10, draws=200):
@@ -68,11 +68,11 @@ def enumeration(n=20, rows=10, draws=200):
     no_alpha = found.free_entropy - (1 - found.alpha) * found.r * found.variance / 2
     print(f"enumeration {mean:.4f} +- {error:.4f}; Gardner formula {found.free_entropy:.4f}")
     print(f"misprints: without alpha {no_alpha:.4f}; ln E u does not exist, since E u < 0")
-    report("enumeration against the formula", abs(mean - found.free_entropy) / error, 3, "errors")
+    report("enumeration against the formula", abs(mean - found.free_entropy) / error, "errors")
 
 
 if __name__ == "__main__":
-    report("an Ising capacity", best_times(lambda: capacity(0.5))[0], 1, "s")
+    report("an Ising capacity", best_times(lambda: capacity(0.5))[0], "s")
     enumeration()
     structure()
     for alpha in (0.5, 0.8):

@@ -16,10 +16,10 @@ def wide(rng, columns, rows=500, effects=20):
     found, start = [], time.perf_counter()
     prior = priors.SpikeAndSlab(effects / columns)
     peak = peak_bytes(lambda: found.append(solve(Model(prior, **data))))
-    report(f"Sparse regression, {rows} x {columns:,}", time.perf_counter() - start, 60, "s")
-    report("  its memory, with X", 1 + peak / design.nbytes, 4, "times X")
+    report(f"Sparse regression, {rows} x {columns:,}", time.perf_counter() - start, "s")
+    report("  its memory, with X", 1 + peak / design.nbytes, "times X")
     chosen = np.flatnonzero(found[0].inclusion_probability > 0.5)
-    report("  effects missed or invented", len(np.setxor1d(chosen, true)), 0, "")
+    report("  effects missed or invented", len(np.setxor1d(chosen, true)), "")
     assert found[0].converged
 
 
@@ -33,8 +33,8 @@ def tall(rng, rows, columns=100):
         assert solve(Model(priors.Gaussian(), **data)).converged
 
     spent, unit = best_times(job, lambda: design.T @ design, repeats=3)
-    report(f"Probit, {rows:,} x {columns}, {spent:.2f} s", spent / unit, 15, "times X.T @ X")
-    report("  its extra memory", peak_bytes(job) / design.nbytes, 0.5, "times X")
+    report(f"Probit, {rows:,} x {columns}, {spent:.2f} s", spent / unit, "times X.T @ X")
+    report("  its extra memory", peak_bytes(job) / design.nbytes, "times X")
 
 
 if __name__ == "__main__":

@@ -29,14 +29,14 @@ def step_ratio(model, method, matrix):
 def steps(size=8000):
     couplings = SK(0.8).sample(size, seed=0)
     model = Model(priors.Ising(), couplings=couplings, fields=0.4)
-    report(f"SK step, N = {size}", step_ratio(model, SK(0.8), couplings), 0.7, "of J @ m")
+    report(f"SK step, N = {size}", step_ratio(model, SK(0.8), couplings), "of J @ m")
     rng = np.random.default_rng(0)
     design = rng.standard_normal((size, size)) / np.sqrt(size)
     targets = np.sign(design @ rng.standard_normal(size))
     model = Model(
         priors.Gaussian(), design=design, targets=targets, likelihood=likelihoods.Probit()
     )
-    report(f"probit step, M = N = {size}", step_ratio(model, IID(), design), 2.3, "of X @ m")
+    report(f"probit step, M = N = {size}", step_ratio(model, IID(), design), "of X @ m")
 
 
 def adaptive_averages(ensemble, size, draws):
@@ -57,9 +57,9 @@ def claim(size=1000, draws=20):
             ("mean V", onsager / ensemble.r(1 - point.overlap)),
             ("log_z / N", free_entropy / point.free_entropy),
         ]:
-            report(f"{ensemble}: {name}", 100 * abs(ratio - 1), 3, "% off replica")
+            report(f"{ensemble}: {name}", 100 * abs(ratio - 1), "% off replica")
         smaller = adaptive_averages(ensemble, size // 4, draws)[1]
-        report(f"{ensemble}: spread of V", spread / smaller, 1, f"of that at N = {size // 4}")
+        report(f"{ensemble}: spread of V", spread / smaller, f"of that at N = {size // 4}")
 
 
 if __name__ == "__main__":

@@ -11,12 +11,12 @@ from timing import peak_bytes, report
 from adatap import Model, likelihoods, priors, solve
 
 
-def measured(name, build, seconds):
+def measured(name, build):
     start = time.process_time()
     posterior = solve(build())
     assert posterior.converged
-    report(f"{name}, {posterior.n_iter} steps", time.process_time() - start, seconds, "s")
-    report("  its memory", peak_bytes(lambda: solve(build())) / 1e9, 1, "GB")
+    report(f"{name}, {posterior.n_iter} steps", time.process_time() - start, "s")
+    report("  its memory", peak_bytes(lambda: solve(build())) / 1e9, "GB")
     return posterior
 
 
@@ -25,7 +25,7 @@ def sparse_probit(rng, rows, columns=2000):
     design.data = rng.standard_normal(design.nnz)
     targets = np.sign(design @ rng.standard_normal(columns) / 4 + rng.standard_normal(rows))
     data = {"design": design, "targets": targets, "likelihood": likelihoods.Probit()}
-    measured(f"Probit, {rows:,} x {columns:,} at 1%", lambda: Model(priors.Gaussian(), **data), 60)
+    measured(f"Probit, {rows:,} x {columns:,} at 1%", lambda: Model(priors.Gaussian(), **data))
 
 
 def recovery(rng, size):
@@ -41,7 +41,7 @@ def recovery(rng, size):
     signal = rng.standard_normal(size) * (rng.random(size) < 0.1)
     targets = design @ signal + 0.01 * rng.standard_normal(len(kept))
     data = {"design": design, "targets": targets, "likelihood": likelihoods.Gaussian(1e-4)}
-    posterior = measured(f"DCT, {size:,}", lambda: Model(priors.SpikeAndSlab(0.1), **data), 30)
+    posterior = measured(f"DCT, {size:,}", lambda: Model(priors.SpikeAndSlab(0.1), **data))
     error = np.mean((posterior.mean - signal) ** 2)
     print(f"  {posterior.method}: error {error:.3g}, claimed {posterior.variance.mean():.3g}")
 

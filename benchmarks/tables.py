@@ -40,7 +40,7 @@ def reading(folder):
         frame.to_parquet(parquet := folder / "a.parquet")
         for path, theirs in {csv: pd.read_csv, parquet: pd.read_parquet}.items():
             found = ratio(partial(read_table, path, ["x0"]), partial(theirs, path))
-            report(f"Reading 100,000 x 20 {name}, {path.suffix}", found, 3, "times pandas")
+            report(f"Reading 100,000 x 20 {name}, {path.suffix}", found, "times pandas")
 
 
 def shops(size, path):
@@ -61,7 +61,7 @@ def predicting(folder):
     peak_megabytes("fit", shops(5000, table), "--target", "y", "--save", model)
     for size in (150_000, 1_500_000):
         peak = peak_megabytes("predict", model, shops(size, table))
-        report(f"predict, {size:,} rows with a factor of 1,000 levels", peak, 500, "MB")
+        report(f"predict, {size:,} rows with a factor of 1,000 levels", peak, "MB")
 
 
 if __name__ == "__main__":

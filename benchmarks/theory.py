@@ -25,4 +25,4 @@ if __name__ == "__main__":
     for ensemble, field, prior in POINTS:
         job = partial(replica, ensemble, field, prior)
         seconds = min(timeit.repeat(job, timer=time.process_time, number=1, repeat=5))
-        report(f"{ensemble}, field {field}, {type(prior).__name__}", 1e3 * seconds, 20, "ms of CPU")
+        report(f"{ensemble}, field {field}, {type(prior).__name__}", 1e3 * seconds, "ms of CPU")

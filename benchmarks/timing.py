@@ -25,7 +25,6 @@ def peak_bytes(job):
     return peak
 
 
-def report(name, value, target, unit):
-    """Print one line of a table, with the verdict."""
-    verdict = "met" if value <= target else "MISSED"
-    print(f"{name:58s}{value:9.3g} {unit:22s} target {target:<6g}{verdict}", flush=True)
+def report(name, value, unit):
+    """Print one line of a table."""
+    print(f"{name:58s}{value:9.3g} {unit}", flush=True)

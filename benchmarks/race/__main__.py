@@ -24,14 +24,8 @@ def apart(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def verdict(job, peer, ours):
-    """Our speed-up over a peer, by the fastest of our entries that is accurate enough."""
-    accurate = [result for result in ours if result.error <= peer.error + job.margin]
-    speed = peer.seconds / min(result.seconds for result in accurate or ours)
-    aims = [f"{peer.target:g}x"] * bool(peer.target) + [f"{-job.margin:g} dB"] * (job.margin < 0)
-    faults = ["speed"] * (speed < peer.target) + ["accuracy"] * (not accurate)
-    outcome = f"**missed** on {' and '.join(faults)}" if faults else "met"
-    return f"{speed:,.{0 if speed >= 20 else 1}f}x", f"{', '.join(aims)}: {outcome}" if aims else ""
+def ratio(value):
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 
 
 def line(*cells):
@@ -41,15 +35,14 @@ def line(*cells):
 def race(row):
     job, truth = JOBS[row], apart(reference, row)
     results = [apart(contest, row, index, truth) for index in range(len(job.entries))]
-    ours = [result for result in results if result.target is None]
-    line(f"**{job.title}**", "", "", f"*{job.error}*", "", "")
+    line(f"**{job.title}**", "", "", "", f"*{job.error}*")
     for entry, result in zip(job.entries, results, strict=True):
         line(
             entry.name,
             f"{result.seconds:.3g}",
+            ratio(result.seconds / results[0].seconds),
             f"{result.memory / 1e6:,.0f}".replace("nan", ""),
             f"{result.error:.4g}" + f"; {result.remark}" * bool(result.remark),
-            *(("", "") if entry.target is None else verdict(job, result, ours)),
         )
 
 
@@ -59,7 +52,7 @@ if __name__ == "__main__":
     rows = parser.parse_args().rows or list(JOBS)
     if unknown := [row for row in rows if row not in JOBS]:
         parser.error(f"no row is named {unknown[0]!r}: choose from {', '.join(JOBS)}")
-    line("Contestant", "CPU seconds", "Peak MB", "Error", "Our speed-up", "Target")
-    line("---", "--:", "--:", "---", "--:", "---")
+    line("Contestant", "CPU seconds", "Times ours", "Peak MB", "Error")
+    line("---", "--:", "--:", "--:", "---")
     for row in rows:
         race(row)

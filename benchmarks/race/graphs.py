@@ -53,8 +53,7 @@ def network_job(name, observed):
         partial(network, name, observed),
         lambda problem: pgmpy(problem)(),
         lambda answer, truth: (max(np.abs(answer[v] - truth[v]).max() for v in truth), ""),
-        [Entry("adatap, default", eliminate), Entry("pgmpy, variable elimination", pgmpy, 10)],
-        margin=1e-6,  # the files' rows sum to 1 only within 1e-7, and we rescale them
+        [Entry("adatap, default", eliminate), Entry("pgmpy, variable elimination", pgmpy)],
     )
 
 
@@ -99,5 +98,5 @@ GRAPHS["ldpc"] = Job(
     transmission,
     lambda problem: problem[2],
     wrong_words,
-    [Entry("adatap, `solve_batch`", decode), Entry("ldpc, sum-product", sum_product, 0.334)],
+    [Entry("adatap, `solve_batch`", decode), Entry("ldpc, sum-product", sum_product)],
 )

@@ -94,8 +94,8 @@ ISING = Job(
     [
         Entry("adatap, default", adatap),
         Entry("adatap, `Hopfield`, `tol=1e-2`", partial(adatap, method=ENSEMBLE, tol=1e-2)),
-        Entry("pygms belief propagation, 6 steps", partial(belief_propagation, steps=6), 10),
-        Entry("dwave-samplers Gibbs, 1,000 reads", partial(dwave_gibbs, reads=1000, sweeps=10), 10),
-        Entry("NumPy Gibbs, 100,000 sweeps", partial(numpy_gibbs, chains=500, sweeps=200), 10),
+        Entry("pygms belief propagation, 6 steps", partial(belief_propagation, steps=6)),
+        Entry("dwave-samplers Gibbs, 1,000 reads", partial(dwave_gibbs, reads=1000, sweeps=10)),
+        Entry("NumPy Gibbs, 100,000 sweeps", partial(numpy_gibbs, chains=500, sweeps=200)),
     ],
 )

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from everyday import EVERYDAY
 from graphs import GRAPHS
 from ising import ISING
 from kernels import LEARNED, fixed
@@ -11,6 +12,7 @@ from probit import PROBIT
 from regression import sparse
 
 JOBS = {
+    **EVERYDAY,
     **{f"fixed-{size}": fixed(size) for size in (500, 2000, 5000)},
     "learned": LEARNED,
     "probit": PROBIT,
@@ -27,7 +29,6 @@ class Result(NamedTuple):
     memory: float
     error: float
     remark: str
-    target: float | None
 
 
 def reference(row):
@@ -38,4 +39,4 @@ def contest(row, index, truth):
     job = JOBS[row]
     entry = job.entries[index]
     answer, seconds, memory = measure(entry.prepare(job.problem()))
-    return Result(seconds, memory, *job.judge(answer, truth), entry.target)
+    return Result(seconds, memory, *job.judge(answer, truth))

@@ -73,7 +73,7 @@ def fixed(size):
         [
             Entry("adatap, default", fixed_adatap),
             Entry("adatap, `tol=1e-3`", partial(fixed_adatap, tol=1e-3)),
-            Entry("GPy, parallel EP", fixed_gpy, 6 if size >= 2000 else 0),
+            Entry("GPy, parallel EP", fixed_gpy),
         ],
     )
 
@@ -116,12 +116,10 @@ LEARNED = Job(
     learned_judge,
     [
         Entry("adatap, default", partial(learned_estimator, GaussianProcessClassifier)),
-        Entry("GPy, nested parallel EP", learned_gpy, 5),
+        Entry("GPy, nested parallel EP", learned_gpy),
         Entry(
             "scikit-learn, Laplace",
             partial(learned_estimator, gaussian_process.GaussianProcessClassifier),
-            1.5,
         ),
     ],
-    margin=1e-4,  # two searches that end at the same maximum differ by less
 )

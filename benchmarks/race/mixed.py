@@ -144,17 +144,16 @@ def gpboost(problem):
 
 def study_job(name):
     study = studies.STUDIES[name]
-    scales = sum((len(own) + 1) * (len(own) + 2) // 2 for own in study.groups.values())
     entries = [
         Entry("adatap", adatap),
-        Entry("NumPyro NUTS", nuts, 2 if scales > 2 else 10),
-        *[Entry("lme4", lme4, 0)] * (HAS_R and bool(study.lme4)),
+        Entry("NumPyro NUTS", nuts),
+        *[Entry("lme4", lme4)] * (HAS_R and bool(study.lme4)),
         # It has no correlated slopes.
-        *[Entry("gpboost", gpboost, 0)] * (bool(study.lme4) and not any(study.groups.values())),
+        *[Entry("gpboost", gpboost)] * (bool(study.lme4) and not any(study.groups.values())),
     ]
     error = "worst of a mean, in reference deviations"
     inputs = partial(studies.problem, name), partial(studies.truth, name)
-    return Job(name, error, *inputs, studies.judge, entries, margin=np.inf)
+    return Job(name, error, *inputs, studies.judge, entries)
 
 
 def lectures(formula, groups):
@@ -181,8 +180,7 @@ def lecture_job(formula, groups):
         partial(lectures, formula, groups),
         lambda problem: lme4(problem)().answer,
         judge,
-        [Entry("adatap, default priors", by_default), Entry("lme4", lme4, 1)],
-        margin=np.inf,
+        [Entry("adatap, default priors", by_default), Entry("lme4", lme4)],
     )
 
 

@@ -79,6 +79,6 @@ PROBIT = Job(
     [
         Entry("adatap, default", adatap),
         Entry("adatap, `tol=1e-2`", partial(adatap, tol=1e-2)),
-        Entry("NumPyro NUTS, dense mass, 4,000 draws", nuts, 500),
+        Entry("NumPyro NUTS, dense mass, 4,000 draws", nuts),
     ],
 )

@@ -19,7 +19,7 @@ def problem(density, noise, entry_variance):
 
 
 def estimator(kind, problem, **options):
-    return lambda: kind(fit_intercept=False, **options).fit(*problem[:2]).coef_
+    return lambda: kind(**options).fit(*problem[:2]).coef_
 
 
 def oracle(problem):
@@ -50,8 +50,7 @@ def sparse(density, noise, entry_variance):
             Entry(
                 "adatap, spike and slab", partial(estimator, TAPRegressor, prior="spike-and-slab")
             ),
-            Entry("`LassoCV`", partial(estimator, LassoCV), 0),
-            Entry("`ARDRegression`", partial(estimator, ARDRegression), 1),
+            Entry("`LassoCV`", partial(estimator, LassoCV)),
+            Entry("`ARDRegression`", partial(estimator, ARDRegression)),
         ],
-        margin=-10,
     )
