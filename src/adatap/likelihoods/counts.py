@@ -67,6 +67,13 @@ class Logistic(_Logit):
     def _outcomes(self, targets: Array) -> tuple[Array, Array]:
         return (1 + targets) / 2, (1 - targets) / 2
 
+    def _derivatives(self, targets: Array, h: Array) -> tuple[Array, Array]:
+        odds = np.exp(np.minimum(targets * h, _CERTAIN))
+        miss = 1 / (1 + odds)
+        odds *= miss
+        odds *= miss
+        return targets * miss, odds
+
     def _suits_mixture(self, rows: Rows) -> Array:
         return (rows.variance > POINT) & (np.abs(rows.targets) == 1)
 

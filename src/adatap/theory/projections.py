@@ -9,7 +9,7 @@ _ROUNDING = 1e-13
 
 
 def gram_schmidt(vectors: Array) -> Array:
-    """Orthogonal rows e[k] of mean square 1 that span the first k rows, each with <e[k], row> > 0.
+    """Orthogonal rows e[k] of mean square 1 that span the first k rows, with `<e[k], row>` > 0.
 
     It stops at the first row whose new part is at rounding level, so it may return fewer rows.
     """

@@ -74,7 +74,7 @@ class SummedSpin(Likelihood):
 def free_energy_slopes(
     machine: Restricted, chains: Array, count: int, rng: np.random.Generator
 ) -> Restricted:
-    """The gradient of TAP's ln Z, which is the machine's own <v h>, <v> and <h>.
+    """The gradient of TAP's ln Z, which is the machine's own `<v h>`, `<v>` and `<h>`.
 
     A trained machine has many modes, and a fixed point describes one. So some hidden spins are
     clamped, at `count` values drawn given the visible rows `chains`, and TAP sums over the rest.

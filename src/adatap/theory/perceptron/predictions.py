@@ -32,7 +32,7 @@ class LateIterates:
 
 @dataclass(frozen=True, eq=False)
 class PerceptronOverlaps(LateIterates):
-    """Entry n - 1 of `magnetizations` is lim <m[n], m[l]> for every l > n; `responses`, of rho.
+    """Entry n - 1 of `magnetizations` is lim `<m[n], m[l]>` for every l > n; `responses`, of rho.
 
     `limit_distance` is 0 if the iteration `converges`, as it also does where
     `solution.past_capacity`.

@@ -74,7 +74,7 @@ def conditional_moments(
 
     The xi and the basis e are those of `sk_iteration(matrix, beta, field, steps).decompose()`.
     The average redraws the block of A orthogonal to e[1..k], with variance 1/N off the diagonal
-    and 2/N on it. With <x,y> the mean of x_i y_i, a_r = <S,e[r]> and b_r = <T,e[r]>,
+    and 2/N on it. With `<x,y>` the mean of x_i y_i, a_r = `<S,e[r]>` and b_r = `<T,e[r]>`,
 
         K(S) = field <S,1> + beta sum_r a_r (<S,xi[r]> - a_r <e[r],xi[r]>/2)
                + beta^2 (1 - sum_r a_r^2)^2 / 4

@@ -62,7 +62,7 @@ def _limit_basis(
 ) -> tuple[Array, Array]:
     """e[1..k] as functions of the xi, and the components of m[k] along them.
 
-    At large N, m[r+1] = tanh(field + beta sum_(s<=r) <m[r],e[s]> xi[s]).
+    At large N, m[r+1] = tanh(field + beta sum_(s<=r) `<m[r],e[s]>` xi[s]).
     """
     basis, components = np.ones((1, len(weights))), np.sqrt([overlap])
     for known in range(1, len(xi)):

@@ -19,7 +19,7 @@ class SKPrediction:
     field: float
     steps: int
     overlap: float
-    """q, the limit of <m[k], m[k]>."""
+    """q, the limit of `<m[k], m[k]>`."""
     at_number: float
     """The factor by which a small distance between iterates changes in a step."""
     magnetization: float
@@ -37,7 +37,7 @@ class SKPrediction:
 
     @property
     def overlaps(self) -> Array:
-        """c_k, the limit of <m[k], m[l]> for every l > k."""
+        """c_k, the limit of `<m[k], m[l]>` for every l > k."""
         return self.overlap - self.distances / 2
 
     @cached_property
@@ -53,7 +53,7 @@ class SKPrediction:
 
     @property
     def gamma(self) -> Array:
-        """gamma_k, the limit of <m[l], e[k]> for l > k."""
+        """gamma_k, the limit of `<m[l], e[k]>` for l > k."""
         return gamma_recursion(self.distances / 2, self.overlap)[0]
 
     @property
@@ -79,7 +79,7 @@ def sk_prediction(beta: float, field: float, steps: int = 0) -> SKPrediction:
 
 
 def sk_overlaps(beta: float, field: float, steps: int) -> Array:
-    """c_1, ..., c_steps, where c_k is the limit of <m[k], m[l]> for every l > k.
+    """c_1, ..., c_steps, where c_k is the limit of `<m[k], m[l]>` for every l > k.
 
     With Th(x) = tanh(field + beta x), c_1 = sqrt(q) E Th(U) and c_(k+1) = E Th(U) Th(U'), for
     centred Gaussians of variance q and covariance c_k.

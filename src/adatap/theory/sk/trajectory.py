@@ -29,7 +29,7 @@ class SKDecomposition:
     xi: Array
     """A[k] e[k]. At large N the entries are independent standard normals."""
     gamma: Array
-    """The large-N value of <m[l], e[k]> for l > k."""
+    """The large-N value of `<m[l], e[k]>` for l > k."""
     eta: Array
     """beta A[k] m[k]."""
     reduced_matrices: tuple[LinearOperator, ...]
