@@ -15,7 +15,6 @@ from adatap.estimators import (
     TAPClassifier,
     TAPRegressor,
 )
-from adatap.inference.mixture import Mixture
 
 RNG = np.random.RandomState(0)  # whose stream no release of NumPy changes
 X = pd.DataFrame(RNG.standard_normal((14, 2)).round(2), columns=["a", "größe"])
@@ -105,7 +104,7 @@ def plain(value):
         value = {name: value[name].to_numpy() for name in value} | {"": list(map(str, value.index))}
     elif isinstance(value, Posterior):
         value = {name: getattr(value, name) for name in _POSTERIOR}
-    elif isinstance(value, Mixture):
+    elif type(value).__name__ == "Mixture":  # which the first release cannot import
         value = {"weights": value.weights, "parts": value.parts}
     elif hasattr(value, "elpd"):
         value = {name: getattr(value, name) for name in ("elpd", "se", "mean", "unreliable")}

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from adatap.cli.dataset import Dataset, Rows
 from adatap.estimators import TAPClassifier, TAPRegressor
-from adatap.estimators.choice import WHOLE_NUMBERS, Choice, choose_likelihood
+from adatap.estimators.choice import WHOLE_NUMBERS, Choice, choose_likelihood, with_offsets
 from adatap.estimators.factors import default_factors, factor_named, resolve_factor
 from adatap.formats.tables.table import fold
 from adatap.model.cluster_rows import is_dask
@@ -24,10 +25,8 @@ def fit_chosen(data: Dataset, **model: Any) -> tuple[Any, Dataset]:
     if data.record["likelihood"] is not None:
         return fit_estimator(data, **model), data
     held = {k.split("__")[1] for k in parse_settings(model["settings"]) if "likelihood__" in k}
-    likelihoods = {name: factor_named(name, "likelihood") for name in WHOLE_NUMBERS}
-    names = [name for name, own in likelihoods.items() if held <= own.get_params().keys()]
-    if data.record["offset"]:  # which has another meaning under another link
-        names = [name for name in names if likelihoods[name].target_link == "log"]
+    names: Sequence[str] = with_offsets(WHOLE_NUMBERS) if data.record["offset"] else WHOLE_NUMBERS
+    names = [name for name in names if held <= factor_named(name, "likelihood").get_params().keys()]
     if not names:
         raise ValueError(f"--set holds the likelihood's {listing(held)}: name it with --likelihood")
     if model["kernel"]:

@@ -7,9 +7,9 @@ import numpy as np
 
 from adatap.cli.facts import has_a_fit_a_class
 from adatap.cli.formula.summary import ranking_record
-from adatap.cli.scores import total_and_error
 from adatap.cli.verdict import is_optimistic
 from adatap.formulas.result import Regression
+from adatap.inference.loo.scores import Totals
 
 
 def rank(fits: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -22,7 +22,7 @@ def rank(fits: list[tuple[str, Any]]) -> dict[str, Any]:
     for first, second in combinations(records, 2):
         if cause := _mismatch(first, second):
             raise ValueError(f"{first['name']} and {second['name']} cannot be compared: {cause}")
-    records.sort(key=lambda record: -total_and_error(record["scores"], record["row_weights"])[0])
+    records.sort(key=lambda record: -Totals.of(record["scores"], record["row_weights"]).elpd)
     best = records[0]
     # Classes against the rest have an evidence each, and none of the data.
     comparable = not mixed and not any(map(has_a_fit_a_class, records))
@@ -71,10 +71,10 @@ def _row(
     record: dict[str, Any], best: dict[str, Any], evidences: list[float] | None
 ) -> dict[str, Any]:
     weights = record["row_weights"]
-    elpd, se = total_and_error(record["scores"], weights)
+    elpd, se = Totals.of(record["scores"], weights)[:2]
     # Rows are paired, so what makes a row hard for every model cancels from the error.
     with np.errstate(invalid="ignore"):
-        difference, error = total_and_error(record["scores"] - best["scores"], weights)
+        difference, error = Totals.of(record["scores"] - best["scores"], weights)[:2]
     loo = {"elpd": elpd, "se": se, "difference": difference, "difference_se": error}
     evidence = record["log_evidence"]
     return {

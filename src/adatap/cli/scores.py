@@ -43,14 +43,6 @@ def error_record(wrong: Array, weights: Array) -> dict[str, float]:
     return {"errors": int(wrong.sum()), "error_rate": float(np.average(wrong, weights=weights))}
 
 
-def total_and_error(scores: Array, weights: Array) -> tuple[float, float]:
-    """The weighted sum of the rows' scores, and its standard error sqrt(n var)."""
-    total = float(weights @ scores)
-    if not np.isfinite(total):
-        return total, float("inf")
-    return total, float(np.sqrt(weights @ (scores - total / weights.sum()) ** 2))
-
-
 def _class_scores(fits: list[LeaveOneOut], targets: Array) -> Array:
     """Rows x classes: each fit's log probability of its own class, normalised over the fits."""
     observed = np.column_stack([loo.log_density for loo in fits])

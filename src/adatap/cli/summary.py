@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from adatap.cli.dataset import Dataset
-from adatap.cli.scores import error_record, misclassified, row_scores, total_and_error
+from adatap.cli.scores import error_record, misclassified, row_scores
 from adatap.cli.verdict import diagnosis, flagged_rows, is_optimistic
 from adatap.estimators.attributes import listed, one_or_list
 from adatap.estimators.checks.findings import ModelCheck
 from adatap.estimators.checks.model import check_model
 from adatap.estimators.choice import rounding_gains
+from adatap.inference.loo.scores import Totals
 from adatap.model.cluster_rows import is_dask
 
 _SAFE_ROWS = 5  # to a column. With fewer, the floor of the prior no longer protects intervals
@@ -64,7 +65,7 @@ def loo_scores(estimator: Any, data: Dataset, n_refitted: int) -> dict[str, Any]
     _, targets, weights, _ = data.rows
     scores = row_scores(estimator, targets)
     weights = np.ones(len(scores)) if weights is None else weights
-    loo = dict(zip(("elpd", "se"), total_and_error(scores, weights), strict=True))
+    loo = dict(zip(("elpd", "se"), Totals.of(scores, weights)[:2], strict=True))
     loo |= {"n_unreliable": flagged_rows(estimator), "n_refitted": n_refitted}
     loo["optimistic"] = is_optimistic(estimator)
     if data.record["kind"] == "classes":

@@ -8,6 +8,7 @@ import numpy as np
 
 from adatap.estimators.base import Supervised
 from adatap.estimators.checks.model import Fit, modes_of
+from adatap.estimators.factors import factor_named
 from adatap.inference.loo.scores import log_densities
 from adatap.likelihoods import Interval
 from adatap.model import Observations
@@ -55,6 +56,11 @@ def candidates_for(distinct: Collection[Any], fractional: bool) -> tuple[tuple[s
     if min(distinct) < 0:
         return ("gaussian",), "the target has negative values"
     return WHOLE_NUMBERS, ""
+
+
+def with_offsets(names: Sequence[str]) -> tuple[str, ...]:
+    """Those under which an offset is a log exposure. It means another thing under another link."""
+    return tuple(name for name in names if factor_named(name, "likelihood").target_link == "log")
 
 
 def choose_likelihood(

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 
 from numpy.typing import ArrayLike
 
-from adatap.estimators.choice import choose_likelihood
+from adatap.estimators.choice import choose_likelihood, with_offsets
 from adatap.estimators.convergence import ConvergenceWarning
-from adatap.estimators.factors import factor_named
 from adatap.formulas.design import Design
 from adatap.formulas.problem import Problem
 from adatap.formulas.result import Call, Regression
@@ -52,8 +51,8 @@ def regress(
         return fits[name][1].mixture
 
     names, reason = design.outcome.candidates() if likelihood is None else ((), "")
-    if len(names) > 1 and design.formula.offsets:  # which have another meaning under another link
-        names = tuple(x for x in names if factor_named(x, "likelihood").target_link == "log")
+    if len(names) > 1 and design.formula.offsets:
+        names = with_offsets(names)
     if len(names) > 1:
         likelihood, _, reason, _ = choose_likelihood(trial, names)
         problem, search = fits[likelihood]

@@ -42,6 +42,17 @@ class Totals(NamedTuple):
     se: Any
     n_rows: int
 
+    @classmethod
+    @np.errstate(invalid="ignore")  # with an infinite score or no weight, the error is infinite
+    def of(cls, scores: Array, weights: Array) -> "Totals":
+        """The weighted sum of the rows' scores, and its standard error sqrt(n var)."""
+        scores = np.where(weights > 0, scores, 0.0)
+        elpd = np.vecdot(weights, scores)
+        squares = np.vecdot(weights, (scores - (elpd / weights.sum(axis=-1))[..., None]) ** 2)
+        sums = elpd, np.where(np.isnan(squares), np.inf, np.sqrt(squares))
+        elpd, error = sums if elpd.ndim else map(float, sums)
+        return cls(elpd, error, weights.shape[-1])
+
 
 @dataclass(frozen=True, repr=False)
 class LeaveOneOut:
@@ -89,17 +100,8 @@ class LeaveOneOut:
         """The standard error of `elpd`: sqrt(n var(log_density)), as in ArviZ."""
         return self._totals().se
 
-    @np.errstate(invalid="ignore")  # with an infinite score or no weight, the error is infinite
     def _totals(self) -> Totals:
-        if self._known_totals is not None:
-            return self._known_totals
-        weights = self.weights
-        scores = np.where(weights > 0, self.log_density, 0.0)
-        elpd = np.vecdot(weights, scores)
-        squares = np.vecdot(weights, (scores - (elpd / weights.sum(axis=-1))[..., None]) ** 2)
-        sums = elpd, np.where(np.isnan(squares), np.inf, np.sqrt(squares))
-        elpd, error = sums if elpd.ndim else map(float, sums)
-        return Totals(elpd, error, weights.shape[-1])
+        return self._known_totals or Totals.of(self.log_density, self.weights)
 
     def _after_fitting(self, hyperparameters: float) -> "LeaveOneOut":
         """Given that this many were set at their best values for these rows."""
