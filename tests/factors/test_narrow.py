@@ -1,5 +1,6 @@
 """The short rules for narrow cavities, against a long rule over the density alone."""
 
+import mpmath
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,11 +13,14 @@ from adatap.likelihoods.narrow import narrow_response
 from adatap.likelihoods.rows import Rows
 
 NODES, WEIGHTS = (own[:, None] for own in np.polynomial.hermite_e.hermegauss(40))
+SIGNS = stats.rv_discrete(values=([-1, 1], [0.5, 0.5]))
 CASES = {
-    "logistic": (likelihoods.Logistic(), lambda h: stats.rv_discrete(values=([-1, 1], [0.5, 0.5]))),
+    "logistic": (likelihoods.Logistic(), lambda h: SIGNS),
     "poisson": (likelihoods.Poisson(), lambda h: stats.poisson(np.exp(h))),
     "overdispersed": (likelihoods.NegativeBinomial(0.5), lambda h: stats.poisson(np.exp(h))),
     "gamma": (likelihoods.Gamma(3), lambda h: stats.gamma(3, scale=np.exp(h) / 3)),
+    "weighted probit": (likelihoods.Probit().power(0.6), lambda h: SIGNS),
+    "weighted poisson": (likelihoods.Poisson().power(0.3), lambda h: stats.poisson(np.exp(h))),
     "student": (likelihoods.StudentT(2.5, 0.7), lambda h: stats.t(2, h)),
 }
 
@@ -62,3 +66,16 @@ def test_a_count_of_a_trillion_keeps_its_digits():
     found = likelihoods.Poisson().response(np.array([count]), np.log([count]), np.array([variance]))
     assert_allclose(found.curvature, 1 / (1 / count + variance), rtol=1e-9)
     assert_allclose(found.log_partition, -np.log(2 * np.pi * count * (1 + count * variance)) / 2)
+
+
+@pytest.mark.parametrize("dispersion", [1e-6, 1e-4, 0.009, 0.011])
+@pytest.mark.parametrize("count", [0, 1, 7, 300])
+def test_overdispersion_near_the_poisson_limit_keeps_its_digits(dispersion, count):
+    with mpmath.workdps(40):
+        r, rate = 1 / mpmath.mpf(dispersion), mpmath.e
+        mass = (
+            mpmath.binomial(count + r - 1, count) * rate**count * r**r / (rate + r) ** (count + r)
+        )
+        expected = float(mpmath.log(mass))
+    found = likelihoods.NegativeBinomial(dispersion).log_density(count, 1.0)
+    assert_allclose(found, expected, rtol=1e-13, atol=1e-12)

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from adatap.factor import Moments, checked, floats
+from adatap.likelihoods.narrow import narrow_response
 from adatap.likelihoods.predictive import Observed, TargetKind, TargetLaw
 from adatap.likelihoods.rows import (
     Response,
@@ -130,6 +131,14 @@ class Likelihood(TargetLaw):
         columns = [targets] if self.target_columns == 1 else np.moveaxis(targets, -1, 0)
         return [0, *columns, *self._breakpoints()]
 
+    def _derivatives(self, targets: Array, h: Array) -> tuple[Array, Array]:
+        """The first derivative of ln F, and minus the second."""
+        return self.response(targets, h, np.zeros(()))[1:3]
+
+    def _smooth_length(self, rows: Rows) -> Array | float:
+        """A length within which F hides no feature; 0 if unknown, or if there may be two modes."""
+        return 0.0
+
     def _is_step(self, targets: Array) -> Array:
         """The rows where a power of F is F itself."""
         return self.gaussian_noise(targets) == 0
@@ -223,6 +232,9 @@ class Power(Derived):
         if len(gaussian):
             result[:, gaussian] = _gaussian_power(rows.take(gaussian))
         if len(other):
+            result[:, other], wide = narrow_response(rows.take(other))
+            other = other[wide]
+        if len(other):
             result[:, other] = Likelihood.response(*rows.take(other))
         return Response(*result.reshape(4, *shape))
 
@@ -243,6 +255,13 @@ class Power(Derived):
             return Power(likelihood, self.exponents).response(targets, mean, variance)[0]
 
         return {name: self.likelihood._differences(log_partition, name) for name in self.learnable}
+
+    def _derivatives(self, targets: Array, h: Array) -> tuple[Array, Array]:
+        slope, bend = self.likelihood._derivatives(targets, h)
+        return self.exponents * slope, self.exponents * bend
+
+    def _smooth_length(self, rows: Rows) -> Array | float:
+        return self.likelihood._smooth_length(rows._replace(likelihood=self.likelihood))
 
     def _marks(self, targets: Array) -> list[Any]:
         return self.likelihood._marks(targets)

@@ -9,7 +9,7 @@ from adatap.factor import checked, floats
 from adatap.likelihoods.base import Likelihood
 from adatap.likelihoods.components import BlockLikelihood, Leading
 from adatap.likelihoods.predictive import Generator, Observed
-from adatap.likelihoods.rows import Response, observed_response
+from adatap.likelihoods.rows import Response, Rows, observed_response
 from adatap.likelihoods.summary import LatentScale, TargetSummary
 from adatap.likelihoods.targets import require, shaped
 from adatap.numerics.arrays import Array
@@ -57,6 +57,9 @@ class _Noisy(WithNoise):
 
     def _is_step(self, targets: Array) -> Array:
         return self._each_row(targets, self._noise == 0)
+
+    def _smooth_length(self, rows: Rows) -> Array:
+        return np.sqrt(self._noise)
 
     def _cut_cumulants(self, low: Array, high: Array, variance: Array) -> tuple[Array, Array]:
         """Of h, given that h + noise lies between `low` and `high` from the cavity mean."""

@@ -40,7 +40,7 @@ def _rule(size: int) -> _Rule:
 
 
 _RULES = [_rule(size) for size in (3, 4, 5, 6, 8, 10)]
-# Up to this `_variation`, each rule errs by under 1e-10 for every built-in likelihood.
+# Up to this `_variation`, each rule errs by about 1e-10 at most for the built-in likelihoods.
 _LIMITS = np.array([7e-4, 7e-3, 0.02, 0.045, 0.1, 0.18])
 
 
@@ -60,8 +60,10 @@ def narrow_response(rows: Rows, *averaged: Averaged) -> tuple[Array, Array]:
 def _variation(rows: Rows) -> Array:
     """The squared change of ln F, or of its shape, across a deviation of each cavity."""
     own, targets, mean, variance = rows
+    if not np.any(length := own._smooth_length(rows)):
+        return np.full(len(mean), np.inf)
     slope, bend = own._derivatives(targets, mean)
-    return variance * (slope * slope + 3 * np.abs(bend) + 2 / own._smooth_length(rows) ** 2)
+    return variance * (slope * slope + 3 * np.abs(bend) + 2 / length**2)
 
 
 def _fill(rows: Rows, variation: Array, averaged: Sequence[Averaged], result: Array) -> None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln
+from scipy.special import betaln, gammaln
 
 from adatap.factor import checked, floats
 from adatap.likelihoods.predictive import Generator
@@ -11,6 +11,8 @@ from adatap.likelihoods.smooth import Smooth
 from adatap.numerics.arrays import Array
 from adatap.numerics.tails import quiet
 from adatap.numerics.thresholds import below_logit_beta
+
+_MANY_FAILURES = 100  # from which two terms of Stirling's series are right to 1e-13
 
 
 class NegativeBinomial(Smooth):
@@ -30,7 +32,7 @@ class NegativeBinomial(Smooth):
     @quiet
     def log_density(self, targets: Array, h: Array) -> Array:
         (y, h), r = floats(targets, h), self._failures
-        ways, log_odds = -np.log(y + r) - betaln(r, y + 1), h - np.log(r)
+        ways, log_odds = _log_ways(y, r), h - np.log(r)
         soft = np.log1p(np.exp(-np.abs(log_odds)))  # shared by both outcomes' log probabilities
         successes = np.where(y > 0, ways + y * (np.minimum(log_odds, 0) - soft), 0)
         return successes - r * (np.maximum(log_odds, 0) + soft)
@@ -68,3 +70,14 @@ class NegativeBinomial(Smooth):
     @quiet
     def _marks(self, targets: Array) -> list[Any]:
         return [np.log(np.maximum(targets, 1))]
+
+
+def _log_ways(y: Array, r: Array) -> Array:
+    """ln[Gamma(y + r) / (Gamma(r) y!)]. Near the Poisson limit, `betaln` keeps too few digits."""
+    ways, many = -np.log(y + r) - betaln(r, y + 1), (r > _MANY_FAILURES) & (r > y)
+    if not many.any():
+        return ways
+    total = y + r
+    series = (1 / total - 1 / r) / 12 - (total**-3 - r**-3) / 360
+    rising = (total - 0.5) * np.log1p(y / r) - y + series + y * np.log(r)
+    return np.where(many, rising - gammaln(y + 1), ways)

@@ -10,7 +10,7 @@ from adatap.factor import floats
 from adatap.likelihoods.base import Likelihood
 from adatap.likelihoods.gaussian import Interval
 from adatap.likelihoods.predictive import Generator
-from adatap.likelihoods.rows import Response
+from adatap.likelihoods.rows import Response, Rows
 from adatap.likelihoods.summary import MOST_LEVELS, LatentScale, TargetSummary
 from adatap.likelihoods.tables import Table
 from adatap.likelihoods.targets import require
@@ -82,6 +82,9 @@ class Ordinal(Likelihood):
 
     def cumulants(self, targets: Array, mean: Array, variance: Array) -> tuple[Array, Array]:
         return _BRACKET.cumulants(self._brackets(targets), mean, variance)
+
+    def _smooth_length(self, rows: Rows) -> float:
+        return 1.0
 
     def tail_precision(self, targets: Array) -> Array:
         return self._each_row(targets, 1.0)

@@ -60,7 +60,6 @@ class Smooth(Likelihood):
     _mixed_block = 256  # rows whose components stay in cache
 
     def _derivatives(self, targets: Array, h: Array) -> tuple[Array, Array]:
-        """The first derivative of ln F, and minus the second."""
         raise NotImplementedError
 
     def _inflection(self) -> Array | float:
@@ -80,7 +79,6 @@ class Smooth(Likelihood):
         return peak
 
     def _smooth_length(self, rows: Rows) -> Array | float:
-        """A length within which F can hide no feature; 0 if there may be two tilted modes."""
         return 1.0
 
     def _suits_mixture(self, rows: Rows) -> Array | bool:
