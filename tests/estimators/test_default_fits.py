@@ -178,3 +178,28 @@ def test_a_censored_slope_carries_the_doubt_about_the_noise():
     model = TAPRegressor(likelihood="interval").fit(x[:, None], np.c_[np.where(y, y, -np.inf), y])
     errors = _standard_errors(log_likelihood, [1, -1.5, 0])
     assert_allclose([*model.coef_std_, model.intercept_std_], errors[:2], rtol=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_year_and_its_square_keep_the_errors_of_least_squares(seed):
+    rng = np.random.default_rng(seed)
+    year = rng.integers(2000, 2025, 5000).astype(float)
+    X = np.c_[year, year**2, rng.normal(size=(5000, 3))]
+    y = rng.normal(0.3 * X[:, 2] + 0.001 * (year - 2012) ** 2)
+    inverse = np.linalg.pinv(X - X.mean(axis=0))
+    estimate, error = inverse @ y, np.linalg.norm(inverse, axis=1)
+    fit = TAPRegressor().fit(X, y)
+    assert_allclose(fit.coef_std_, error, rtol=0.2)
+    assert np.all(np.abs(fit.coef_ - estimate) < 1.96 * fit.coef_std_)
+
+
+@pytest.mark.parametrize("kind", [TAPRegressor, TAPClassifier])
+def test_intervals_hold_one_effect_among_correlated_columns(kind):
+    held = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = 0.05 * rng.normal(size=(2500, 8)) + rng.normal(size=(2500, 1))
+        y = rng.normal(0.5 * X[:, 0])
+        fit = kind().fit(X, y if kind is TAPRegressor else y > 0)
+        held += abs(fit.coef_.flat[0] - 0.5) < 1.96 * fit.coef_std_.flat[0]
+    assert held >= 17

@@ -32,6 +32,7 @@ _MOST_FAILURES = 1
 _GAIN = 0.01  # nats that the spectral search may leave
 _FEWEST_ROWS = 2000  # a solve of fewer costs little more than a step with the cavities held
 _ROUGH = 1e-3  # the tolerance of a solve that only gives cavities
+_REACH, _RENEWALS = 2.5, 10  # how far one solve's cavities serve a likelihood, and how many may
 _SAME = 0.1  # of each coordinate: a guide so near to a maximum leads to that one
 _NUDGE = 0.02  # of a coordinate: far above the error of a solve
 
@@ -95,9 +96,26 @@ def guided(
 def _by_cavities(
     objective: LinearObjective, start: Array, pilot: Posterior
 ) -> tuple[Summit, Posterior] | None:
+    """The cavities' widths follow the likelihood's noise, so after a long way they are renewed."""
+    split = len(objective.prior.names)
+    for _ in range(_RENEWALS):
+        if not (pilot.converged and pilot._proper_rows):
+            return None
+        bounds = objective.bounds.copy()
+        bounds[split:] = np.clip(start[:, None] + [-_REACH, _REACH], *bounds.T[..., None])[split:]
+        if (found := _held_summit(objective, start, pilot, bounds)) is None:
+            return None
+        if np.abs(found.vector - start)[split:].max(initial=0) < 0.99 * _REACH:
+            return found, pilot
+        start = found.vector
+        (pilot,) = objective.solve(start, [pilot], tol=_ROUGH, quick=True)[0].posteriors
+    return None
+
+
+def _held_summit(
+    objective: LinearObjective, start: Array, pilot: Posterior, bounds: Array
+) -> Summit | None:
     """The prior's and the likelihood's parameters are apart then, and the former cost no pass."""
-    if not (pilot.converged and pilot._proper_rows):
-        return None
 
     def slope(parameters: FactorParameters[Any], part: slice, own: Array) -> Array:
         vector = start.copy()
@@ -107,12 +125,11 @@ def _by_cavities(
 
     split, summits = len(objective.prior.names), []
     for own, part in (objective.prior, slice(split)), (objective.likelihood, slice(split, None)):
-        found = summit(partial(slope, own, part), start[part], objective.bounds[part])
-        if found is None:
+        if (found := summit(partial(slope, own, part), start[part], bounds[part])) is None:
             return None
         summits.append(found)
     vectors, blocks = zip(*summits, strict=True)
-    return Summit(np.concatenate(vectors), block_diag(*blocks)), pilot
+    return Summit(np.concatenate(vectors), block_diag(*blocks))
 
 
 def _by_spectrum(objective: LinearObjective, start: Array) -> tuple[Summit, Posterior] | None:
