@@ -110,11 +110,11 @@ def test_model_too_large_is_refused_with_its_size(kind):
 )
 def test_limit_of_an_enclosing_control_group_counts(line, file, tmp_path, monkeypatch):
     (tmp_path / file).parent.mkdir()
-    (tmp_path / file).write_text("5000\n")
+    (tmp_path / file).write_text("50000000\n")
     (tmp_path / "memory.max").write_text("max\n")
     (tmp_path / "membership").write_text(f"2:cpu:/\n{line}\n")
     monkeypatch.setattr(memory, "_GROUPS", tmp_path)
     monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
-    memory.require_memory(5000, "This", "Shrink it")
+    memory.require_memory(50_000_000, "This", "Shrink it")
     with pytest.raises(MemoryError, match=r"This needs.*Shrink it"):
-        memory.require_memory(5001, "This", "Shrink it")
+        memory.require_memory(50_000_001, "This", "Shrink it")

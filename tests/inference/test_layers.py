@@ -148,4 +148,6 @@ def test_plots_and_arviz_take_the_answer():
     )
     assert adatap.plots.calibration(found, figure.add_subplot()).patches
     pytest.importorskip("arviz")
-    assert adatap.formats.to_arviz(found).elpd_loo == pytest.approx(found.loo.elpd)
+    scores = adatap.formats.to_arviz(found)
+    name = "elpd_loo" if hasattr(scores, "elpd_loo") else "elpd"  # as ArviZ calls it from 1.0
+    assert getattr(scores, name) == pytest.approx(found.loo.elpd)

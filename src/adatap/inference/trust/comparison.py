@@ -29,7 +29,7 @@ def states_finding(posterior: Answer, states: Sequence[Answer], n_failed: int) -
         return Finding(f"Restarts found other states, which raise log_z by {gap:.3g}.", USE_STATES)
     unit = np.sqrt(unit_variance(posterior, mixture.variance))
     if are_slight(shifts := np.abs(mixture.mean - posterior.mean) / unit):
-        failed = f" ({n_failed} of them did not converge)" if n_failed else ""
+        failed = f" ({n_failed} did not converge, and show nothing)" if n_failed else ""
         return Finding(f"Restarts found no other state that moves the means{failed}.")
     return Finding(
         f"Restarts found other states, which move the means by {shifts.mean():.2g} standard "
