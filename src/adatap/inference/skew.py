@@ -33,6 +33,8 @@ _MATERIAL = 0.3  # a row stays Gaussian unless its ln E exp(2 h) moves by more
 _SITES, _POSTERIORS = 12, 5  # so many stand for all, since each costs a quadrature a node
 _COARSE, _FINE = 32, 64  # nodes: to find where the density lies, and to describe it
 _DEVIATIONS, _NEGLIGIBLE = 5.5, 10.0  # the reach of the first grid; and of the second, in nats
+_LONGEST = 100.0  # a range of h that an even grid can describe
+_NEAR_TOP = 4.0  # past such a range the nodes' spacing grows, and is doubled so far below the top
 _WIDEST_PART = 0.4  # a wider Gaussian would bring a tail of its own
 
 
@@ -165,21 +167,40 @@ def _skewed_row(
 
     def log_masses(h: Array) -> Array:
         logs = np.array([density(h) for density in densities])
+        logs[np.isnan(logs)] = -np.inf  # exp(h) overflowed, far above what the counts allow
         logs -= logsumexp(logs, axis=1, keepdims=True)
         return logsumexp(logs, axis=0, b=shares[:, None])
 
     mean, variance = np.transpose([(c.part.mean[row], c.part.variance[row]) for c in corrections])
     reach = _DEVIATIONS * np.sqrt(variance)
     # The variance of a count needs E exp(2 h), whose mass a Gaussian has at mean + 2 variance.
-    coarse = np.linspace((mean - reach).min(), (mean + 2 * variance + reach).max(), _COARSE)
-    logs = log_masses(coarse)
-    first = np.flatnonzero(logs > logs.max() - _NEGLIGIBLE)[0]
-    last = np.flatnonzero(logs + 2 * coarse > (logs + 2 * coarse).max() - _NEGLIGIBLE)[-1]
-    ends = coarse[max(first - 1, 0)], coarse[min(last + 1, _COARSE - 1)]
-    nodes, step = np.linspace(*ends, _FINE, retstep=True)
-    masses, gaussian = softmax(log_masses(nodes)), logsumexp(2 * (mean + variance), b=shares)
+    nodes = _grid(log_masses, (mean - reach).min(), (mean + 2 * variance + reach).max())
+    steps, gaussian = np.gradient(nodes), logsumexp(2 * (mean + variance), b=shares)
+    masses = softmax(log_masses(nodes) + np.log(steps))
     if abs(logsumexp(2 * nodes, b=masses) - gaussian) < _MATERIAL:
         return None
-    blur = np.full(_FINE, min(step / 2, _WIDEST_PART) ** 2)
+    blur = np.minimum(steps / 2, _WIDEST_PART) ** 2
     # Each part is lowered so that its E exp(h) is that of its node.
     return masses, nodes - blur / 2, blur
+
+
+def _grid(log_masses: Callable[[Array], Array], low: float, high: float) -> Array:
+    """Nodes between these ends, wherever the density or E exp(2 h) has its mass.
+
+    Under a vague prior the density reaches far below the few units that decide E exp(h).
+    """
+
+    def narrowed(low: float, high: float, tilt: float) -> tuple[float, float]:
+        logs = log_masses(h := np.linspace(low, high, _COARSE))
+        lower, upper = logs + tilt * h, logs + 2 * h
+        first = np.flatnonzero(lower > lower.max() - _NEGLIGIBLE)[0]
+        last = np.flatnonzero(upper > upper.max() - _NEGLIGIBLE)[-1]
+        return h[max(first - 1, 0)], h[min(last + 1, _COARSE - 1)]
+
+    low, high = narrowed(low, high, 0)
+    if high - low <= _LONGEST:
+        return np.linspace(low, high, _FINE)
+    below, length = low, np.inf
+    while _NEGLIGIBLE < high - below < length / 2:
+        length, (below, high) = high - below, narrowed(below, high, 2)
+    return high + _NEAR_TOP - np.geomspace(high - low + _NEAR_TOP, _NEAR_TOP, _FINE)
