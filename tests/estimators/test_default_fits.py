@@ -203,3 +203,36 @@ def test_intervals_hold_one_effect_among_correlated_columns(kind):
         fit = kind().fit(X, y if kind is TAPRegressor else y > 0)
         held += abs(fit.coef_.flat[0] - 0.5) < 1.96 * fit.coef_std_.flat[0]
     assert held >= 17
+
+
+def test_a_cubic_in_the_year_reaches_the_wider_maximum():
+    rng = np.random.default_rng(0)
+    year = rng.uniform(1990, 2020, 5000)
+    y = rng.normal(((year - 2005) / 15) ** 3)
+    cubic, covariance = np.polyfit(year - 2005, y, 3, cov=True)
+    fit = TAPRegressor().fit(np.c_[year, year**2, year**3], y)
+    assert_allclose(fit.coef_std_[2], np.sqrt(covariance[0, 0]), rtol=0.1)
+    assert abs(fit.coef_[2] - cubic[0]) < fit.coef_std_[2]
+
+
+@pytest.mark.parametrize("likelihood", ["poisson", "negative-binomial"])
+def test_a_near_copy_does_not_free_a_level_of_zeros(likelihood):
+    rng = np.random.default_rng(0)
+    height, rare = rng.normal(170, 10, 1000), np.arange(1000) < 5
+    y = rng.poisson(np.exp(0.03 * (height - 200))) * ~rare
+    X = np.c_[rare, height, np.round(height / 2.54, 2)]
+    with pytest.warns(UserWarning, match="nearly collinear"):
+        fit = TAPRegressor(likelihood=likelihood).fit(X, y)
+    without = TAPRegressor(likelihood=likelihood).fit(X[:, :2], y)
+    assert abs(fit.coef_[0] - without.coef_[0]) < 2 * without.coef_std_[0]
+    assert_allclose(fit.predict(X), without.predict(X[:, :2]), atol=0.05)
+
+
+@pytest.mark.parametrize("width", [3, 30, 300, 1000])
+def test_a_level_of_zeros_is_predicted_under_a_vague_prior(width):
+    model = TAPRegressor(priors.Gaussian(variance=width**2), "poisson", learn=None)
+    model.set_params(fit_intercept=False, standardize=False)
+    model.fit(np.eye(2).repeat(5, axis=0), np.repeat([0, 2], 5))
+    h = np.linspace(-8 * width, 10, 400_000)
+    expected = softmax(-5 * np.exp(h) - (h / width) ** 2 / 2) @ np.exp(h)
+    assert_allclose(model.predict([[1, 0]]), expected, rtol=0.05)

@@ -31,6 +31,13 @@ class Pilot(NamedTuple):
     collinear: bool  # whether the prior alone settles some combination of the columns
 
 
+class Floor(NamedTuple):
+    """The least scale of the prior, and what it would be if the rows bounded every coefficient."""
+
+    least: float = 0.0
+    wanted: float = 0.0
+
+
 def pilot_of(objective: LinearObjective) -> Pilot:
     """As if the columns explained nothing: the noise is all of the latent deviation."""
     sizes, unit = objective.sizes, objective.unit
@@ -45,8 +52,8 @@ def pilot_of(objective: LinearObjective) -> Pilot:
     return Pilot(posterior, noisy, error, collinear)
 
 
-def floor_of(objective: LinearObjective, pilot: Pilot) -> float:
-    """The least scale of the prior.
+def floor_of(objective: LinearObjective, pilot: Pilot) -> Floor:
+    """What keeps the prior from pulling a coefficient out of its interval.
 
     A prior of deviation s pulls a coefficient b by about b error / s^2 standard errors. Many idle
     columns would make s small, whatever b is. `_wide` holds that pull to a third for a b of half a
@@ -59,13 +66,11 @@ def floor_of(objective: LinearObjective, pilot: Pilot) -> float:
     resolved = min(error * (2 * columns) ** -0.25, _MOST_ASSUMED * objective.unit)
     floor = max(_fade(rows, _FEW_ROWS, ENOUGH_ROWS) * _wide(error, half), resolved)
     if rows <= ENOUGH_ROWS or not objective.prior.factor.log_concave:  # sparse priors choose
-        return floor
+        return Floor(floor, floor)
     inflation = max(_inflation(objective, pilot.posterior) / _MILD, 1)
     raised = _wide(error * inflation ** _fade(rows, ENOUGH_ROWS, _AMPLE_ROWS), half)
-    risky = objective.saturates and raised > max(floor, half)
-    if risky and solved_widely(objective, pilot, pilot.vector) is None:
-        return max(floor, half)  # separable labels would follow a wider prior outwards
-    return raised
+    held = raised > max(floor, half) and _runs_off(objective, pilot)
+    return Floor(max(floor, half) if held else raised, raised)
 
 
 def solved_widely(objective: LinearObjective, pilot: Pilot, vector: Array) -> Posterior | None:
@@ -76,6 +81,19 @@ def solved_widely(objective: LinearObjective, pilot: Pilot, vector: Array) -> Po
     except ValueError:  # singular to rounding, so the columns hold nothing at this scale
         return None
     return wide if wide.converged else None
+
+
+def _runs_off(objective: LinearObjective, pilot: Pilot) -> bool:
+    """Whether some rows follow a wider prior outwards: separable labels, or a level of zeros."""
+    if not (objective.saturates or objective.likelihood.factor.target_link == "log"):
+        return False
+    wide = solved_widely(objective, pilot, pilot.vector)
+    return wide is None or (not objective.saturates and bool(wide._sum_over_rows(_vague_rows)[0]))
+
+
+def _vague_rows(rows: Observations, mean: Array, variance: Array) -> Array:
+    ratio = rows.factor.response(rows.targets, mean, variance)[3]
+    return np.array([np.count_nonzero((rows.weights > 0) & (variance * ratio > BEYOND**2))])
 
 
 def _wide(error: float, coefficient: float) -> float:

@@ -1,5 +1,6 @@
 """The hyperparameters of a linear model: their mode and their integral."""
 
+import warnings
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from adatap.estimators.linear.fit import SMALL, LinearObjective
 from adatap.estimators.linear.floor import (
     BEYOND,
     ENOUGH_ROWS,
+    Floor,
     Pilot,
     floor_of,
     pilot_of,
@@ -39,10 +41,10 @@ class Learned(NamedTuple):
 
 def learn(objective: LinearObjective, *, limited: bool, integrated: bool | str) -> Learned:
     """`limited` is the estimator's shrinkage, and `integrated` its `integrate`."""
-    pilot, floor = pilot_of(objective) if objective.prior_scales else None, 0.0
+    pilot, floor = pilot_of(objective) if objective.prior_scales else None, Floor()
     if pilot and limited:
         floor = floor_of(objective, pilot)
-        objective.raise_range(low=floor)
+        objective.raise_range(low=floor.least)
         if objective.saturates:  # then the evidence of separable rows rises without end
             width = _WEAK * objective.column_unit
             objective.hyperprior = objective.scale_prior(partial(hyperpriors.flat_up_to, width))
@@ -51,7 +53,8 @@ def learn(objective: LinearObjective, *, limited: bool, integrated: bool | str) 
     optimum = guided(objective, starts, pilot and pilot.posterior) or maximise(objective, starts)
     if pilot and (limited or not objective.saturates):
         optimum = _beyond(objective, optimum, pilot)
-    on_bounds = objective.names_on_bounds(optimum.vector, floor)
+    on_bounds = objective.names_on_bounds(optimum.vector, floor.least)
+    _warn_if_narrow(objective, optimum, floor)
     likelihood_only = False
     if integrated == "auto":
         integrated = limited and _is_uncertain(objective, optimum)
@@ -83,6 +86,18 @@ def _beyond(objective: LinearObjective, optimum: Optimum, pilot: Pilot) -> Optim
         return optimum
     objective.raise_range(high=1e3 * size)
     return better(optimum, climb(objective, objective.start(size / objective.unit, 0.3)))
+
+
+def _warn_if_narrow(objective: LinearObjective, optimum: Optimum, floor: Floor) -> None:
+    scales = (np.exp(optimum.vector[i] / power) for i, power in objective.prior_scales.items())
+    if any(BEYOND * scale < floor.wanted for scale in scales):
+        warnings.warn(
+            "some columns are nearly collinear, and the intervals of their coefficients may be too "
+            "narrow. The prior cannot widen to suit them, since it alone bounds some other "
+            "coefficient, as with separable labels or a level whose counts are all zero. Drop "
+            "near copies of a column, and centre a column before you take its powers.",
+            stacklevel=2,
+        )
 
 
 def _is_uncertain(objective: LinearObjective, optimum: Optimum) -> bool:
