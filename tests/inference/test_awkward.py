@@ -201,6 +201,13 @@ def test_one_heavy_tailed_row_takes_few_steps():
     assert_allclose(errors / np.sqrt(posterior.variance), 0, atol=0.25)
 
 
+@unconverged_is_fine
+def test_one_heavy_tailed_row_seldom_depends_on_rounding():
+    rows = {"targets": [12.135], "likelihood": likelihoods.StudentT(3)}
+    designs = ([[3.118 + 1e-11 * k, -0.431]] for k in range(20))
+    assert sum(solve(Model(priors.Exponential(), design=X, **rows)).converged for X in designs) > 12
+
+
 def test_a_spectrum_past_the_eigensolver_s_limit_is_refused():
     rows = {"targets": np.zeros(40_000), "likelihood": likelihoods.Gaussian()}
     with pytest.raises(ValueError, match="LAPACK's limit is 32,766"):

@@ -31,7 +31,7 @@ def work_budget(model: Model | KernelModel, *, factorises: bool = True) -> float
     """
     sites = model.n_variables + model._n_rows
     affordable = max(3e10 / max(model._step_cost * factorises, 1), 600)
-    return min(200 + 25 * sites, 3000, affordable)
+    return min(max(200 + 25 * sites, 500), 3000, affordable)
 
 
 def adaptive_schemes(model: Model | KernelModel, earlier: Solution | None) -> Iterator[Scheme[Any]]:
@@ -106,6 +106,9 @@ def bounded_schemes(
     """Ever higher floors under the site precisions, until one converges."""
     for floor, accelerated in product(floors, (True, False)):
         equations = Equations(model, form, floor)
-        yield (scheme := Parallel(equations, earlier, accelerated=accelerated, name="bounded"))
+        scheme = Parallel(equations, earlier, accelerated=accelerated, name="bounded")
+        if not floor:  # a heavy-tailed row then swings between no precision and all of it
+            scheme.damping = 0.5
+        yield scheme
         if scheme.status == "converged":
             return
