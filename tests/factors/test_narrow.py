@@ -12,7 +12,8 @@ from adatap import likelihoods
 from adatap.likelihoods.narrow import narrow_response
 from adatap.likelihoods.rows import Rows
 
-NODES, WEIGHTS = (own[:, None] for own in np.polynomial.hermite_e.hermegauss(40))
+NODES = np.linspace(-10, 10, 401)[:, None]  # close enough for a count of thousands
+WEIGHTS = stats.norm.pdf(NODES)
 SIGNS = stats.rv_discrete(values=([-1, 1], [0.5, 0.5]))
 CASES = {
     "logistic": (likelihoods.Logistic(), lambda h: SIGNS),

@@ -101,7 +101,7 @@ class Linear(Supervised):
         ]
         if len(tables) == 1:
             return tables[0]
-        return pd.concat(tables, keys=list(self.classes_), names=["class", "feature"])
+        return pd.concat(tables, keys=self.classes_.tolist(), names=["class", "feature"])
 
     def credible_sets(self, level: float = 0.95) -> list[CredibleSet] | list[list[CredibleSet]]:
         """Under a sparse prior, groups of correlated columns of which one at least has an effect.

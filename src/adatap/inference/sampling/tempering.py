@@ -194,7 +194,10 @@ def _colours(couplings: csr_array) -> Array:
 
 def _ordered(couplings: csr_array) -> Array:
     """A state that satisfies every coupling on the tree of the strongest ones."""
-    tree = couplings * (minimum_spanning_tree(-abs(couplings)) != 0)
+    costs = -abs(couplings)
+    # SciPy 1.13 finds a tree only with 32-bit indices.
+    costs.indices, costs.indptr = costs.indices.astype(np.int32), costs.indptr.astype(np.int32)
+    tree = couplings * (minimum_spanning_tree(costs) != 0)
     # A node for each value of each spin: the tree links them into a state and its mirror image.
     links = block_array([[tree > 0, tree < 0], [tree < 0, tree > 0]])
     up, down = connected_components(links, directed=False)[1].reshape(2, -1)
