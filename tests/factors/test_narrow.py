@@ -69,7 +69,7 @@ def test_a_count_of_a_trillion_keeps_its_digits():
     assert_allclose(found.log_partition, -np.log(2 * np.pi * count * (1 + count * variance)) / 2)
 
 
-@pytest.mark.parametrize("dispersion", [1e-6, 1e-4, 0.009, 0.011])
+@pytest.mark.parametrize("dispersion", [1e-6, 1e-4, 0.009, 0.011, 0.019, 0.021])
 @pytest.mark.parametrize("count", [0, 1, 7, 300])
 def test_overdispersion_near_the_poisson_limit_keeps_its_digits(dispersion, count):
     with mpmath.workdps(40):

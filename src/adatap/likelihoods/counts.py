@@ -12,11 +12,11 @@ from adatap.likelihoods.scale_mixtures import logistic_response
 from adatap.likelihoods.smooth import Smooth
 from adatap.likelihoods.summary import LatentScale, TargetSummary
 from adatap.likelihoods.targets import is_count, require, shaped
+from adatap.numerics import stirling
 from adatap.numerics.arrays import Array
 from adatap.numerics.tails import LOG_2PI, quiet
 from adatap.numerics.thresholds import below_log_gamma, below_logit_beta
 
-_LARGE_COUNT = 50  # from which Stirling's series gives ln y! to rounding
 _CERTAIN = 700.0  # log odds whose exponential is still finite
 
 
@@ -156,9 +156,8 @@ class Poisson(Smooth):
         size = y + (y == 0)
         log_size = np.log(size)
         at_peak, distance = y * log_size - y - gammaln(y + 1), h - log_size
-        if (large := y > _LARGE_COUNT).any():
-            series = (1 - (1 - 2 / (7 * y * y)) / (30 * y * y)) / (12 * y)
-            at_peak = np.where(large, -(log_size + LOG_2PI) / 2 - series, at_peak)
+        if (large := y > stirling.LARGE).any():
+            at_peak = np.where(large, -(log_size + LOG_2PI) / 2 - stirling.remainder(y), at_peak)
         return np.where(y > 0, at_peak + y * (distance - np.expm1(distance)), -np.exp(h))
 
     def target_std(self, mean: Array, variance: Array) -> Array:

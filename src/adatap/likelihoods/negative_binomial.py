@@ -8,11 +8,10 @@ from scipy.special import betaln, gammaln
 from adatap.factor import checked, floats
 from adatap.likelihoods.predictive import Generator
 from adatap.likelihoods.smooth import Smooth
+from adatap.numerics import stirling
 from adatap.numerics.arrays import Array
 from adatap.numerics.tails import quiet
 from adatap.numerics.thresholds import below_logit_beta
-
-_MANY_FAILURES = 100  # from which two terms of Stirling's series are right to 1e-13
 
 
 class NegativeBinomial(Smooth):
@@ -74,10 +73,10 @@ class NegativeBinomial(Smooth):
 
 def _log_ways(y: Array, r: Array) -> Array:
     """ln[Gamma(y + r) / (Gamma(r) y!)]. Near the Poisson limit, `betaln` keeps too few digits."""
-    ways, many = -np.log(y + r) - betaln(r, y + 1), (r > _MANY_FAILURES) & (r > y)
+    ways, many = -np.log(y + r) - betaln(r, y + 1), (r > stirling.LARGE) & (r > y)
     if not many.any():
         return ways
     total = y + r
-    series = (1 / total - 1 / r) / 12 - (total**-3 - r**-3) / 360
+    series = stirling.remainder(total) - stirling.remainder(r)
     rising = (total - 0.5) * np.log1p(y / r) - y + series + y * np.log(r)
     return np.where(many, rising - gammaln(y + 1), ways)
