@@ -162,6 +162,7 @@ class LinearObjective(Objective):
         for index, power in self.prior_scales.items():
             with np.errstate(divide="ignore"):
                 least = power * np.log([low, max(low, high)])
+            # `start` keeps within the prior's own bounds, so those move too.
             self.bounds[index] = self.prior.bounds[index] = np.maximum(self.bounds[index], least)
 
     def names_on_bounds(self, vector: Array, floor: float) -> dict[str, str]:

@@ -15,7 +15,7 @@ _FEW_ROWS, ENOUGH_ROWS = 2.0, 10.0  # to a column: between them the floor fades 
 # And by this many, so has its allowance for correlation. Least squares then predicts within 3%.
 _AMPLE_ROWS = 30.0
 _MILD = 1.5  # correlation may raise a standard error by this factor and leave the floor as it is
-_DEPENDENT = 1e-8  # an eigenvalue of the columns' correlations that is only rounding
+_DEPENDENT = 1e-8  # a smaller eigenvalue of the columns' correlations counts as a dependence
 _MOST_ASSUMED = 0.5  # of the latent deviation, that a floor for few rows may give to the signal
 _FAR = 1e6  # standard errors. Rounding swamps the precision of a wider prior
 _FAR_STEPS = 15  # a solve that needs more is running off with separable labels
@@ -92,7 +92,7 @@ def _runs_off(objective: LinearObjective, pilot: Pilot) -> bool:
 
 
 def _vague_rows(rows: Observations, mean: Array, variance: Array) -> Array:
-    ratio = rows.factor.response(rows.targets, mean, variance)[3]
+    ratio = rows.factor.response(rows.targets, mean, variance).variance_ratio
     return np.array([np.count_nonzero((rows.weights > 0) & (variance * ratio > BEYOND**2))])
 
 
